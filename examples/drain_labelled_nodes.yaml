@@ -1,0 +1,10 @@
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: example
+    pluginConfig:
+      - name: DrainLabelledNodes
+        args: {label: kubernetes.io/hostname, value: b2}
+    plugins:
+      deschedule:
+        enabled: [DrainLabelledNodes]

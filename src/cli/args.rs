@@ -1,0 +1,129 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+use crate::model::duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  rebalancer plan --demo                             See a plan, without a cluster
+  rebalancer plan --policy-config-file policy.yaml   What would move in the current context, and why
+  rebalancer --policy-config-file policy.yaml --context staging
+                                                     Move it
+
+Exit status: 0 it worked, even if nothing moved; 1 it failed while running; 2 bad flags or files,
+and nothing was touched.";
+
+/// Keeps a Kubernetes cluster balanced by evicting only the pods that will land somewhere better.
+///
+/// With no command, it runs one cycle, or a loop with --descheduling-interval.
+#[derive(Parser)]
+#[command(name = "rebalancer", version, after_help = EXAMPLES)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: Run,
+    /// Log verbosity; 4 and above adds detail
+    #[arg(short, long, global = true, default_value_t = 0, value_name = "LEVEL")]
+    pub v: u8,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Show what would move and why, and change nothing
+    Plan(Plan),
+    /// Write the cluster to stdout, for `plan --snapshot`; without environment values, arguments or secrets
+    Snapshot(Connection),
+}
+
+#[derive(Args)]
+pub(super) struct Plan {
+    #[command(flatten)]
+    pub planning: Planning,
+    /// Plan on a file from `rebalancer snapshot`, or from `kubectl get -o json|yaml`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["demo", "kubeconfig", "context"])]
+    pub snapshot: Option<PathBuf>,
+    /// Plan on a small built-in cluster
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    pub demo: bool,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub(super) struct Run {
+    #[command(flatten)]
+    pub planning: Planning,
+    /// Print the plan, and write nothing to the cluster
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(hide_possible_values = true, hide_default_value = true)]
+    pub dry_run: bool,
+    /// Run a cycle this often, such as 5m; 0 runs one
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "0")]
+    pub descheduling_interval: Duration,
+    /// Start no eviction after a cycle has run this long [default: 90s, or 3/4 of the interval if that is longer]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    pub cycle_deadline: Option<Duration>,
+    #[command(flatten)]
+    pub connection: Connection,
+    /// Address of /metrics, /healthz and /readyz
+    #[arg(long, value_name = "IP", default_value = "0.0.0.0", help_heading = "Metrics")]
+    pub bind_address: IpAddr,
+    /// Their HTTPS port; 0 serves nothing
+    #[arg(long, value_name = "PORT", default_value_t = 10258, help_heading = "Metrics")]
+    pub secure_port: u16,
+    /// How long the series that names an evicted pod is kept
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "1h", help_heading = "Metrics")]
+    pub evicted_pod_series_ttl: Duration,
+    /// How many such series are kept at most
+    #[arg(long, value_name = "COUNT", default_value_t = 10_000, help_heading = "Metrics")]
+    pub evicted_pod_series_limit: usize,
+}
+
+#[derive(Args)]
+pub(super) struct Planning {
+    /// The policy. A real run needs one; a plan or a dry run has a default
+    #[arg(long, value_name = "FILE")]
+    pub policy_config_file: Option<PathBuf>,
+    /// Warn of unknown and misplaced policy keys and ignore them, instead of stopping
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(hide_possible_values = true, hide_default_value = true)]
+    pub allow_unknown_policy_keys: bool,
+    /// The cluster's KubeSchedulerConfiguration, if it is not the default
+    #[arg(long, value_name = "FILE")]
+    pub scheduler_config: Option<PathBuf>,
+    /// Output format
+    #[arg(short, long, value_enum, default_value_t = Format::Table, value_name = "FORMAT")]
+    pub output: Format,
+}
+
+#[derive(Args)]
+pub(super) struct Connection {
+    /// The kubeconfig. Outside a cluster, a real run needs this or --context
+    #[arg(long, visible_alias = "client-connection-kubeconfig", value_name = "FILE", help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = duration::parse(text)?;
+    if duration.is_zero() { Err("it must be longer than 0".to_owned()) } else { Ok(duration) }
+}

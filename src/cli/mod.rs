@@ -1,0 +1,154 @@
+//! Commands, output and exit statuses.
+
+mod args;
+mod input;
+mod table;
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use args::{Cli, Command, Connection, Format};
+use clap::Parser;
+
+use crate::cluster::{self, Access, Client};
+use crate::daemon::{self, Report};
+use crate::plan;
+use crate::strategy::Registry;
+use crate::telemetry::{self, Retention};
+use crate::text::printable;
+
+enum Failure {
+    /// Bad flags or files. Nothing was touched.
+    Usage(String),
+    Running(String),
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Running(error.to_string())
+    }
+}
+
+/// Runs the whole program, with the process's arguments and these strategies.
+///
+/// Call it from `main`, outside any async runtime: it starts its own, and handles SIGTERM.
+pub fn run(registry: &Registry) -> ExitCode {
+    let cli = Cli::parse();
+    telemetry::start_logging(cli.v);
+    let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        let result = runtime.block_on(execute(cli, registry));
+        // A credential plugin or a name lookup may still be blocking.
+        runtime.shutdown_background();
+        result
+    });
+    let (status, message) = match result {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Running(message)) => (1, message),
+        Err(Failure::Usage(message)) => (2, message),
+    };
+    complain(&format!("error: {message}"));
+    ExitCode::from(status)
+}
+
+async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
+    match cli.command {
+        None => cycles(cli.run, registry).await,
+        Some(Command::Plan(args)) => {
+            let policy = input::policy(&args.planning, registry)?;
+            let snapshot = match &args.snapshot {
+                Some(path) => input::snapshot(path)?,
+                None if args.demo => cluster::demo()?,
+                None => cluster::read(&Client::connect(&args.connection.access()).await?).await?,
+            };
+            Ok(print(&Report { plan: plan::plan(&snapshot, &policy.config), results: None }, args.planning.output)?)
+        }
+        Some(Command::Snapshot(connection)) => {
+            let saved = cluster::save(&Client::connect(&connection.access()).await?).await?;
+            Ok(to_stdout(|out| saved.write(out))?)
+        }
+    }
+}
+
+async fn cycles(args: args::Run, registry: &Registry) -> Result<(), Failure> {
+    if !args.dry_run && args.planning.policy_config_file.is_none() {
+        let hint = "`rebalancer plan` shows what the default policy would do, and `rebalancer --help` the rest";
+        return Err(Failure::Usage(format!("a real run needs --policy-config-file; {hint}")));
+    }
+    let policy = input::policy(&args.planning, registry)?;
+    if !args.dry_run && !args.connection.is_given() && !is_in_cluster() {
+        let rule = "it never evicts in whatever context happens to be current";
+        return Err(Failure::Usage(format!("outside a cluster, a real run needs --kubeconfig or --context: {rule}")));
+    }
+    let interval = Some(args.descheduling_interval).filter(|interval| !interval.is_zero());
+    let options = daemon::Options {
+        policy,
+        access: if args.dry_run || args.connection.is_given() { args.connection.access() } else { Access::InCluster },
+        dry_run: args.dry_run,
+        interval,
+        deadline: args.cycle_deadline,
+        listen: (args.secure_port != 0).then(|| SocketAddr::new(args.bind_address, args.secure_port)),
+        retention: Retention { time: args.evicted_pod_series_ttl, most: args.evicted_pod_series_limit },
+    };
+    let (format, mut last) = (args.planning.output, None);
+    let mut printer = |report: Report| {
+        // People need not read the same table every cycle. Programs get a document for each.
+        if format != Format::Table || last.as_ref() != Some(&report) {
+            if format == Format::Yaml && last.is_some() {
+                to_stdout(|out| writeln!(out, "---"))?;
+            }
+            print(&report, format)?;
+        }
+        last = Some(report);
+        Ok(())
+    };
+    Ok(daemon::run(options, &mut printer).await?)
+}
+
+fn is_in_cluster() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty())
+}
+
+impl Connection {
+    /// An empty `--context "$UNSET"` chooses nothing.
+    fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.as_ref().is_some_and(|context| !context.is_empty())
+    }
+
+    /// In a pod, `KUBECONFIG` comes before the service account, as it does for kubectl.
+    fn access(&self) -> Access {
+        if !self.is_given() && is_in_cluster() && std::env::var_os("KUBECONFIG").is_none() {
+            return Access::InCluster;
+        }
+        Access::Kubeconfig {
+            path: self.kubeconfig.clone(),
+            context: self.context.clone().filter(|name| !name.is_empty()),
+        }
+    }
+}
+
+fn print(report: &Report, format: Format) -> io::Result<()> {
+    to_stdout(|out| match format {
+        Format::Table => out.write_all(table::render(report, io::stdout().is_terminal()).as_bytes()),
+        Format::Yaml => {
+            serde_yaml::to_string(report).map_err(io::Error::other).and_then(|text| out.write_all(text.as_bytes()))
+        }
+        Format::Json => {
+            serde_json::to_writer_pretty(&mut *out, report).map_err(io::Error::from).and_then(|()| writeln!(out))
+        }
+    })
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn to_stdout(write: impl FnOnce(&mut BufWriter<io::StdoutLock<'_>>) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Unlike `eprintln!`, it survives a closed stderr.
+fn complain(line: &str) {
+    writeln!(io::stderr(), "{}", printable(line)).ok();
+}

@@ -1,0 +1,154 @@
+# The cluster of `rebalancer plan --demo`. Zone c was down and has come back empty, and node a2 is
+# being retired.
+kind: RebalancerSnapshot
+formatVersion: 1
+takenAt: 2026-01-01T12:00:00Z
+kinds: [Node, Pod, Namespace, PodDisruptionBudget, Service, Deployment, ReplicaSet, StatefulSet, DaemonSet,
+  ReplicationController, PersistentVolumeClaim, PersistentVolume, CSINode, PriorityClass]
+items:
+  - kind: Node
+    metadata: {name: a1, labels: {kubernetes.io/hostname: a1, topology.kubernetes.io/zone: a}}
+    status: &node
+      allocatable: {cpu: "4", memory: 16Gi, pods: "110"}
+      conditions: [{type: Ready, status: "True"}]
+  - kind: Node
+    metadata: {name: a2, labels: {kubernetes.io/hostname: a2, topology.kubernetes.io/zone: a}}
+    spec: {taints: [{key: retired, effect: NoSchedule}]}
+    status: *node
+  - kind: Node
+    metadata: {name: b1, labels: {kubernetes.io/hostname: b1, topology.kubernetes.io/zone: b}}
+    status: *node
+  - kind: Node
+    metadata: {name: b2, labels: {kubernetes.io/hostname: b2, topology.kubernetes.io/zone: b}}
+    status: *node
+  - kind: Node
+    metadata: {name: c1, labels: {kubernetes.io/hostname: c1, topology.kubernetes.io/zone: c}}
+    status: *node
+
+  # 2/1/0 across the zones.
+  - kind: Pod
+    metadata: &web
+      name: web-7d9c6-k2x9p
+      namespace: shop
+      labels: {app: web, pod-template-hash: 7d9c6}
+      ownerReferences: [{kind: ReplicaSet, name: web-7d9c6, controller: true}]
+    spec: &web-spec
+      nodeName: a1
+      containers: [{name: app, image: "web:1", resources: {requests: {cpu: 250m, memory: 1Gi}}}]
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          labelSelector: {matchLabels: {app: web}}
+    status: &running {phase: Running, conditions: [{type: Ready, status: "True"}]}
+  - kind: Pod
+    metadata: {<<: *web, name: web-7d9c6-m4t7w}
+    spec: {<<: *web-spec, nodeName: a1}
+    status: *running
+  - kind: Pod
+    metadata: {<<: *web, name: web-7d9c6-q8z5n}
+    spec: {<<: *web-spec, nodeName: b1}
+    status: *running
+
+  # Both replicas share a node.
+  - kind: Pod
+    metadata: &api
+      name: api-5f8b4-k2x9p
+      namespace: shop
+      labels: {app: api, pod-template-hash: 5f8b4}
+      ownerReferences: [{kind: ReplicaSet, name: api-5f8b4, controller: true}]
+    spec: &api-spec
+      nodeName: b2
+      containers: [{name: app, image: "api:1", resources: {requests: {cpu: 250m, memory: 1Gi}}}]
+    status: *running
+  - kind: Pod
+    metadata: {<<: *api, name: api-5f8b4-m4t7w}
+    spec: {<<: *api-spec, nodeName: b2}
+    status: *running
+
+  # One replica is on the tainted node.
+  - kind: Pod
+    metadata: &mail
+      name: mail-84b9f-k2x9p
+      namespace: shop
+      labels: {app: mail, pod-template-hash: 84b9f}
+      ownerReferences: [{kind: ReplicaSet, name: mail-84b9f, controller: true}]
+    spec: &mail-spec
+      nodeName: a2
+      containers: [{name: app, image: "mail:1", resources: {requests: {cpu: 250m, memory: 1Gi}}}]
+    status: *running
+  - kind: Pod
+    metadata: {<<: *mail, name: mail-84b9f-m4t7w}
+    spec: {<<: *mail-spec, nodeName: b1}
+    status: *running
+
+  # Lopsided too, but it has local storage.
+  - kind: Pod
+    metadata: &cache
+      name: cache-6c7d8-k2x9p
+      namespace: shop
+      labels: {app: cache, pod-template-hash: 6c7d8}
+      ownerReferences: [{kind: ReplicaSet, name: cache-6c7d8, controller: true}]
+    spec: &cache-spec
+      nodeName: a1
+      containers: [{name: app, image: "cache:1", resources: {requests: {cpu: 250m, memory: 1Gi}}}]
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app: cache}}
+      volumes: [{name: pages, emptyDir: {}}]
+    status: *running
+  - kind: Pod
+    metadata: {<<: *cache, name: cache-6c7d8-m4t7w}
+    spec: {<<: *cache-spec, nodeName: b1}
+    status: *running
+  - kind: Pod
+    metadata: {<<: *cache, name: cache-6c7d8-q8z5n}
+    spec: {<<: *cache-spec, nodeName: b2}
+    status: *running
+
+  # Uneven, but within what it asks for.
+  - kind: Pod
+    metadata: &search
+      name: search-59cb7-k2x9p
+      namespace: shop
+      labels: {app: search, pod-template-hash: 59cb7}
+      ownerReferences: [{kind: ReplicaSet, name: search-59cb7, controller: true}]
+    spec: &search-spec
+      nodeName: a1
+      containers: [{name: app, image: "search:1", resources: {requests: {cpu: 250m, memory: 1Gi}}}]
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 2
+          whenUnsatisfiable: DoNotSchedule
+          labelSelector: {matchLabels: {app: search}}
+    status: *running
+  - kind: Pod
+    metadata: {<<: *search, name: search-59cb7-m4t7w}
+    spec: {<<: *search-spec, nodeName: b1}
+    status: *running
+  - kind: Pod
+    metadata: {<<: *search, name: search-59cb7-q8z5n}
+    spec: {<<: *search-spec, nodeName: b2}
+    status: *running
+
+  # On the tainted node, behind a budget that allows nothing.
+  - kind: Pod
+    metadata: &ledger
+      name: ledger-0
+      namespace: shop
+      labels: {app: ledger}
+      ownerReferences: [{kind: StatefulSet, name: ledger, controller: true}]
+    spec: &ledger-spec
+      nodeName: a2
+      containers: [{name: app, image: "ledger:1", resources: {requests: {cpu: 250m, memory: 1Gi}}}]
+    status: *running
+  - kind: Pod
+    metadata: {<<: *ledger, name: ledger-1}
+    spec: {<<: *ledger-spec, nodeName: b2}
+    status: *running
+  - kind: PodDisruptionBudget
+    metadata: {name: ledger, namespace: shop}
+    spec: {selector: {matchLabels: {app: ledger}}}
+    status: {disruptionsAllowed: 0, currentHealthy: 2, expectedPods: 2}

@@ -1,0 +1,216 @@
+//! Snapshot files and `kubectl get -o json|yaml` dumps. Both are lists of Kubernetes objects, so one
+//! reader serves both; a snapshot also says when it was taken and which kinds were read.
+
+use std::fmt;
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Visitor};
+use serde_json::{Map, Value};
+
+use super::{now, wire};
+use crate::snapshot::{Kind, Objects, Snapshot};
+
+const KIND: &str = "RebalancerSnapshot";
+const FORMAT_VERSION: u64 = 1;
+/// YAML is parsed in memory, at many times its size. JSON is read as a stream.
+const MAX_YAML_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Json(#[from] serde_json::Error),
+    #[error("{0}")]
+    Yaml(#[from] serde_yaml::Error),
+    #[error("it is YAML of more than {} MiB; save it as JSON, or with `rebalancer snapshot`", MAX_YAML_BYTES >> 20)]
+    TooLarge,
+    #[error("it holds no {0}; make one with `rebalancer snapshot`, or `kubectl get nodes,pods,… -A -o json`")]
+    Lacks(String),
+}
+
+/// The slim objects of each kind that was read, as JSON.
+pub(crate) struct Saved {
+    pub(super) taken_at: Timestamp,
+    pub(super) lists: Vec<(Kind, Vec<String>)>,
+}
+
+impl Saved {
+    /// One object to a line, so that files can be searched and compared.
+    pub(crate) fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let kinds = serde_json::to_string(&self.lists.iter().map(|(kind, _)| kind.to_string()).collect_vec())?;
+        let (time, items) = (self.taken_at, self.lists.iter().flat_map(|(_, items)| items));
+        writeln!(
+            out,
+            r#"{{"kind":"{KIND}","formatVersion":{FORMAT_VERSION},"takenAt":"{time:.0}","kinds":{kinds},"items":["#
+        )?;
+        writeln!(out, "{}\n]}}", items.format(",\n"))
+    }
+}
+
+pub(crate) fn read(text: impl Read) -> Result<Snapshot, Error> {
+    let mut text = BufReader::new(text);
+    let mut loader = Loader::default();
+    if text.fill_buf()?.trim_ascii_start().starts_with(b"{") {
+        // Appending the output of several commands gives several documents.
+        let mut json = serde_json::Deserializer::from_reader(text);
+        while json.end().is_err() {
+            Document(&mut loader).deserialize(&mut json)?;
+        }
+    } else {
+        let mut yaml = String::new();
+        if text.take(MAX_YAML_BYTES + 1).read_to_string(&mut yaml)? as u64 > MAX_YAML_BYTES {
+            return Err(Error::TooLarge);
+        }
+        serde_yaml::Deserializer::from_str(&yaml)
+            .try_for_each(|document| Document(&mut loader).deserialize(document))?;
+    }
+    match loader.objects.unread_kinds().into_iter().find(|kind| kind.is_essential()) {
+        Some(kind) => Err(Error::Lacks(kind.resource())),
+        None => Ok(Snapshot::new(loader.objects, loader.taken_at.map_or_else(now, Timestamp::as_second))),
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    objects: Objects,
+    taken_at: Option<Timestamp>,
+}
+
+impl Loader {
+    /// The API's own lists, such as a `PodList`, give the kind once for all their items.
+    fn add(&mut self, mut item: Value, list_kind: Option<&str>) -> Result<(), String> {
+        merge_keys(&mut item);
+        let kind =
+            item["kind"].as_str().or(list_kind.filter(|kind| !kind.is_empty())).ok_or("an object has no `kind`")?;
+        let Ok(kind) = kind.parse::<Kind>() else { return Ok(()) };
+        // Other projects have kinds of the same names.
+        if item["apiVersion"]
+            .as_str()
+            .is_some_and(|version| version.rsplit_once('/').map_or("", |split| split.0) != kind.group())
+        {
+            return Ok(());
+        }
+        let (key, object) = match item.get("unreadable") {
+            Some(remains) => wire::Remains::deserialize(remains).map_err(|error| error.to_string())?.into_model(),
+            None => wire::decode(kind, &item.to_string()),
+        };
+        if self.objects.get(kind, &key).is_some_and(|earlier| *earlier != object) {
+            return Err(format!("{kind} {key} is there twice, in different states"));
+        }
+        self.objects.listing_mut(kind).insert(key, object);
+        Ok(())
+    }
+
+    fn add_header(&mut self, header: &Map<String, Value>) -> Result<(), String> {
+        check_version(header.get("formatVersion").unwrap_or(&Value::Null))?;
+        let time = Timestamp::deserialize(header.get("takenAt").unwrap_or(&Value::Null));
+        self.taken_at = Some(time.map_err(|error| format!("takenAt: {error}"))?);
+        let kinds = header.get("kinds").and_then(Value::as_array).into_iter().flatten();
+        for kind in kinds.filter_map(|kind| kind.as_str()?.parse().ok()) {
+            self.objects.listing_mut(kind);
+        }
+        Ok(())
+    }
+}
+
+fn check_version(version: &Value) -> Result<(), String> {
+    if *version == FORMAT_VERSION {
+        return Ok(());
+    }
+    Err(format!("the snapshot has formatVersion {version}, and this release reads {FORMAT_VERSION}; use a newer one"))
+}
+
+/// YAML's `<<`, which serde_yaml leaves as a key unless it builds the whole document first.
+fn merge_keys(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(merge_keys),
+        Value::Object(map) => {
+            map.values_mut().for_each(merge_keys);
+            let sources = match map.remove("<<") {
+                Some(Value::Array(sources)) => sources,
+                source => source.into_iter().collect(),
+            };
+            for (key, inherited) in sources.iter().filter_map(Value::as_object).flatten() {
+                map.entry(key).or_insert_with(|| inherited.clone());
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A list, whose items are converted as they are read, or a single object.
+struct Document<'a>(&'a mut Loader);
+
+impl<'de> DeserializeSeed<'de> for Document<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Document<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a snapshot, or Kubernetes objects")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_none<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let (mut fields, mut is_list) = (Map::new(), false);
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "items" {
+                fields.get("formatVersion").map_or(Ok(()), check_version).map_err(de::Error::custom)?;
+                let kind = fields.get("kind").and_then(|kind| kind.as_str()?.strip_suffix("List"));
+                map.next_value_seed(Items(self.0, kind))?;
+                is_list = true;
+            } else {
+                fields.insert(key, map.next_value()?);
+            }
+        }
+        let result = match fields.get("kind").and_then(Value::as_str) {
+            Some(KIND) => self.0.add_header(&fields),
+            // kubectl writes it after the items, and YAML that stops early is still valid.
+            None if is_list => Err("the list has no `kind`, so it was probably cut off".to_owned()),
+            Some(_) if is_list => Ok(()),
+            _ => self.0.add(Value::Object(fields), None),
+        };
+        result.map_err(de::Error::custom)
+    }
+}
+
+struct Items<'a>(&'a mut Loader, Option<&'a str>);
+
+impl<'de> DeserializeSeed<'de> for Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of Kubernetes objects")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.add(item, self.1).map_err(de::Error::custom)?;
+        }
+        Ok(())
+    }
+}

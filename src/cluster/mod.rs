@@ -1,0 +1,24 @@
+//! Where snapshots come from: an API server, a file, or the demo.
+
+mod cache;
+mod client;
+pub(crate) mod file;
+mod list;
+pub(crate) mod scheduler_config;
+pub(crate) mod wire;
+
+pub(crate) use cache::Cache;
+pub(crate) use client::{Access, Client, Error, Response, path_segment};
+pub(crate) use list::{read, save};
+
+use crate::model::Time;
+use crate::snapshot::Snapshot;
+
+pub(crate) fn now() -> Time {
+    jiff::Timestamp::now().as_second()
+}
+
+/// A small cluster with one of each common fault.
+pub(crate) fn demo() -> Result<Snapshot, file::Error> {
+    file::read(include_bytes!("demo.yaml").as_slice())
+}

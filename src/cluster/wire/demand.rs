@@ -1,0 +1,75 @@
+//! What a pod asks of a node, added up as the scheduler adds it.
+
+use super::Invalid;
+use super::meta::{Condition, ResourceList, resources};
+use super::pod::{Container, PodSpec, PodStatus};
+use crate::model::{Demand, Qos, Resources};
+
+/// What the scheduler's score assumes of a container that has no such request.
+const STAND_INS: [(&str, i64); 2] = [("cpu", 100), ("memory", 200 << 20)];
+
+/// With a status, what the running pod takes up, which a resize under way can make more or less
+/// than its spec asks for.
+pub(super) fn of(spec: &PodSpec, status: Option<&PodStatus>) -> Result<Demand, Invalid> {
+    Ok(Demand { requests: total(spec, status, &[])?, scored: total(spec, status, &STAND_INS)? })
+}
+
+fn total(spec: &PodSpec, status: Option<&PodStatus>, stand_ins: &[(&str, i64)]) -> Result<Resources, Invalid> {
+    let requests = |container: &Container| {
+        let mut requests = of_container(container, status)?;
+        for &(name, amount) in stand_ins.iter().filter(|(name, _)| !container.resources.requests.contains_key(*name)) {
+            requests.set(name, amount);
+        }
+        Ok::<_, Invalid>(requests)
+    };
+    let (mut running, mut peak) = (Resources::default(), Resources::default());
+    for container in &spec.init_containers {
+        let mut with_sidecars = requests(container)?;
+        with_sidecars.add(&running);
+        peak.raise_to(&with_sidecars);
+        if container.is_sidecar() {
+            running = with_sidecars;
+        }
+    }
+    for container in &spec.containers {
+        running.add(&requests(container)?);
+    }
+    running.raise_to(&peak);
+
+    let pod_level = resources(&spec.resources.requests)?;
+    for name in spec.resources.requests.keys() {
+        if name == "cpu" || name == "memory" || name.starts_with("hugepages-") {
+            running.set(name, pod_level.get(name));
+        }
+    }
+    running.add(&resources(&spec.overhead)?);
+    Ok(running)
+}
+
+fn of_container(container: &Container, status: Option<&PodStatus>) -> Result<Resources, Invalid> {
+    let asked = resources(&container.resources.requests)?;
+    let Some(status) = status else { return Ok(asked) };
+    let own =
+        status.container_statuses.iter().chain(&status.init_container_statuses).find(|own| own.name == container.name);
+    let Some((own, actual)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else { return Ok(asked) };
+    let mut held = resources(&actual.requests)?;
+    held.raise_to(&resources(&own.allocated_resources)?);
+    if Condition::find(&status.conditions, "PodResizePending").is_none_or(|pending| pending.reason != "Infeasible") {
+        held.raise_to(&asked);
+    }
+    Ok(held)
+}
+
+/// For a pod whose status does not give its class.
+pub(super) fn qos(spec: &PodSpec) -> Qos {
+    let amounts = |list: &ResourceList| resources(list).map_or([0, 0], |own| [own.cpu, own.memory]);
+    let containers = spec.init_containers.iter().chain(&spec.containers);
+    let mut pairs = containers.map(|each| (amounts(&each.resources.requests), amounts(&each.resources.limits)));
+    if pairs.clone().all(|pair| pair == ([0, 0], [0, 0])) {
+        Qos::BestEffort
+    } else if pairs.all(|(requests, limits)| requests == limits && !limits.contains(&0)) {
+        Qos::Guaranteed
+    } else {
+        Qos::Burstable
+    }
+}

@@ -1,0 +1,99 @@
+//! Nodes, and their CSI drivers.
+
+use itertools::Itertools;
+
+use super::meta::{self, Condition, Metadata, ResourceList};
+use super::{Invalid, Wire, parse};
+use crate::model::{self, Name};
+use crate::snapshot::{Kind, Object};
+
+wire! {
+    pub(super) struct Node {
+        metadata: Metadata,
+        spec: NodeSpec,
+        status: NodeStatus,
+    }
+
+    struct NodeSpec {
+        unschedulable: bool,
+        taints: Vec<Taint>,
+    }
+
+    struct Taint {
+        key: String,
+        value: String,
+        effect: String,
+    }
+
+    struct NodeStatus {
+        capacity: ResourceList,
+        allocatable: ResourceList,
+        conditions: Vec<Condition>,
+        images: Vec<Image>,
+    }
+
+    struct Image {
+        names: Vec<String>,
+        size_bytes: i64,
+    }
+
+    pub(super) struct CsiNode {
+        metadata: Metadata,
+        spec: CsiNodeSpec,
+    }
+
+    struct CsiNodeSpec {
+        drivers: Vec<Driver>,
+    }
+
+    struct Driver {
+        name: String,
+        allocatable: VolumeCount,
+    }
+
+    struct VolumeCount {
+        count: Option<u32>,
+    }
+}
+
+impl Wire for Node {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn convert(&self, _: Kind) -> Result<Object, Invalid> {
+        let Self { metadata, spec, status } = self;
+        let allocatable =
+            meta::resources(if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable })?;
+        let taints = spec.taints.iter().map(|taint| {
+            let effect = parse("taint effect", &taint.effect);
+            effect.map(|effect| model::Taint { key: Name::new(&taint.key), value: Name::new(&taint.value), effect })
+        });
+        let images =
+            status.images.iter().flat_map(|image| image.names.iter().map(|name| (Name::new(name), image.size_bytes)));
+        let node = model::Node {
+            name: Name::new(&metadata.name),
+            labels: meta::labels(&metadata.labels),
+            taints: taints.try_collect()?,
+            cordoned: spec.unschedulable,
+            ready: Condition::find(&status.conditions, "Ready").is_some_and(Condition::is_true),
+            deleting: metadata.deletion_timestamp.is_some(),
+            max_pods: allocatable.get("pods"),
+            allocatable,
+            images: images.collect(),
+        };
+        Ok(Object::Node(node.into()))
+    }
+}
+
+impl Wire for CsiNode {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn convert(&self, _: Kind) -> Result<Object, Invalid> {
+        let limits =
+            self.spec.drivers.iter().filter_map(|driver| Some((Name::new(&driver.name), driver.allocatable.count?)));
+        Ok(Object::VolumeLimits(limits.collect()))
+    }
+}

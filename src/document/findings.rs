@@ -1,0 +1,139 @@
+//! Errors and warnings about a document.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use super::{Node, Position, Value};
+
+/// Keys that real policies carry and that change nothing, wherever they stand.
+const LEFTOVERS: [&str; 5] = ["tracing", "metadata", "weight", "apiVersion", "kind"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Finding {
+    pub at: Position,
+    pub severity: Severity,
+    pub cause: String,
+    pub suggestion: String,
+}
+
+impl Finding {
+    pub(crate) fn error(at: Position, cause: impl Into<String>, suggestion: impl Into<String>) -> Self {
+        Self { at, severity: Severity::Error, cause: cause.into(), suggestion: suggestion.into() }
+    }
+}
+
+/// A finding with the file's name and the line that it is about.
+#[derive(Debug)]
+pub(crate) struct Diagnostic {
+    file: String,
+    source: String,
+    pub finding: Finding,
+}
+
+impl Diagnostic {
+    pub(crate) fn is_error(&self) -> bool {
+        self.finding.severity == Severity::Error
+    }
+
+    pub(crate) fn lines(&self) -> impl Iterator<Item = String> {
+        let Finding { at, severity, cause, suggestion } = &self.finding;
+        let heading = format!("{}:{}:{}: {severity}: {cause}", self.file, at.line, at.column);
+        let source = (!self.source.is_empty()).then(|| format!("{:>5} | {}", at.line, self.source));
+        [Some(heading), source, Some(format!("      = {suggestion}"))].into_iter().flatten()
+    }
+}
+
+/// Given an unknown key and the keys that are known there, says where it belongs instead.
+pub(crate) type Relocator = fn(&str, &[&str]) -> Option<String>;
+
+pub(crate) struct Findings {
+    found: RefCell<BTreeSet<Finding>>,
+    unknown_keys: Severity,
+    relocate: Relocator,
+}
+
+impl Findings {
+    pub(crate) fn new(unknown_keys: Severity, relocate: Relocator) -> Self {
+        Self { found: RefCell::default(), unknown_keys, relocate }
+    }
+
+    pub(crate) fn add(&self, finding: Finding) {
+        self.found.borrow_mut().insert(finding);
+    }
+
+    pub(crate) fn error(&self, node: &Node, cause: impl Into<String>, suggestion: impl Into<String>) {
+        self.add(Finding::error(node.at, cause, suggestion));
+    }
+
+    pub(crate) fn warn(&self, node: &Node, cause: impl Into<String>, suggestion: impl Into<String>) {
+        self.add(Finding { severity: Severity::Warning, ..Finding::error(node.at, cause, suggestion) });
+    }
+
+    /// In the order of the file.
+    pub(crate) fn finish(self, file: &str, text: &str) -> Vec<Diagnostic> {
+        let lines: Vec<&str> = text.lines().collect();
+        let diagnose = |finding: Finding| {
+            let line = lines.get(finding.at.line.saturating_sub(1) as usize).unwrap_or(&"");
+            Diagnostic { file: file.to_owned(), source: line.chars().take(160).collect(), finding }
+        };
+        self.found.into_inner().into_iter().map(diagnose).collect()
+    }
+
+    /// A map's entries, each key once.
+    pub(crate) fn distinct_entries<'a>(&self, map: &'a Node) -> Vec<&'a (String, Node)> {
+        let mut first: foldhash::HashMap<&str, &Node> = foldhash::HashMap::default();
+        let is_first = |entry: &&'a (String, Node)| {
+            let (key, node) = entry;
+            let earlier = *first.entry(key).or_insert(node);
+            if std::ptr::eq(earlier, node) {
+                return true;
+            }
+            let cause = format!("`{key}` is already set on line {}", earlier.at.line);
+            if earlier == node {
+                self.warn(node, cause, "remove one of them");
+            } else {
+                self.error(node, format!("{cause}, to another value"), "keep the one that you mean");
+            }
+            false
+        };
+        map.entries().iter().filter(is_first).collect()
+    }
+
+    /// Whether to read an entry of a map whose keys are `known`. If not, says why.
+    pub(crate) fn admits(&self, key: &str, node: &Node, known: &[&str]) -> bool {
+        if node.value == Value::Null {
+            self.warn(node, format!("`{key}` has no value, and is ignored"), "remove it, or give it a value");
+        } else if known.contains(&key) {
+            return true;
+        } else if LEFTOVERS.contains(&key) || (key == "includeSoftConstraints" && node.value == Value::Bool(false)) {
+            self.warn(node, format!("`{key}` has no effect here"), "remove it");
+        } else {
+            let suggestion = (self.relocate)(key, known).unwrap_or_else(|| closest(key, known.iter().copied()));
+            self.add(Finding {
+                severity: self.unknown_keys,
+                ..Finding::error(node.at, format!("unknown key `{key}`"), suggestion)
+            });
+        }
+        false
+    }
+}
+
+/// Suggests the choice that a word most likely misspells, or else lists them all.
+pub(crate) fn closest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    let choices: Vec<&str> = choices.into_iter().collect();
+    let word: String = word.to_lowercase().chars().take(100).collect();
+    let likeness = |choice: &str| strsim::normalized_damerau_levenshtein(&word, &choice.to_lowercase());
+    let best = choices.iter().map(|choice| (likeness(choice), choice)).max_by(|a, b| a.0.total_cmp(&b.0));
+    match best {
+        Some((likeness, choice)) if likeness >= 0.65 => format!("did you mean `{choice}`?"),
+        Some(_) => format!("use one of: {}", choices.join(", ")),
+        None => "remove it".to_owned(),
+    }
+}

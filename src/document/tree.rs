@@ -1,0 +1,171 @@
+//! A parsed document in which every value knows its place in the file.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer};
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+
+use super::Finding;
+
+pub(crate) const MAX_BYTES: u64 = 4 << 20;
+const MAX_DEPTH: usize = 64;
+const MAX_NODES: usize = 250_000;
+
+/// Counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub line: u64,
+    pub column: u64,
+}
+
+impl Position {
+    pub(crate) const START: Self = Self { line: 1, column: 1 };
+}
+
+impl From<serde_saphyr::Location> for Position {
+    fn from(location: serde_saphyr::Location) -> Self {
+        Self { line: location.line().max(1), column: location.column().max(1) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// Of its key, if it has one.
+    pub at: Position,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    Text(String),
+    List(Vec<Node>),
+    /// In the file's order, with repeated keys.
+    Map(Vec<(String, Node)>),
+}
+
+/// Wherever they are written.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl Node {
+    /// A key whose value is null counts as absent.
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().find(|(own, node)| own == key && node.value != Value::Null).map(|(_, node)| node)
+    }
+
+    pub(crate) fn entries(&self) -> &[(String, Self)] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    /// Another value at the same position.
+    pub(crate) fn with(&self, value: Value) -> Self {
+        Self { at: self.at, value }
+    }
+
+    pub(crate) fn reposition(&mut self, change: &impl Fn(Position) -> Position) {
+        self.at = change(self.at);
+        match &mut self.value {
+            Value::List(items) => items.iter_mut().for_each(|item| item.reposition(change)),
+            Value::Map(entries) => entries.iter_mut().for_each(|(_, node)| node.reposition(change)),
+            _ => {}
+        }
+    }
+}
+
+/// The documents of a file, without the empty ones.
+pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Finding> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, max_nodes: MAX_NODES },
+        with_snippet: false,
+    };
+    let documents: Vec<Node> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let at = error.location().map_or(Position::START, Position::from);
+        let suggestion = format!(
+            "check the indentation, quotes and brackets here; a file may nest {MAX_DEPTH} deep and hold {MAX_NODES} values"
+        );
+        let message = error.to_string();
+        // The position is given once, and may be shifted when this text is embedded in another file.
+        let cause = message.split(" at line ").next().unwrap_or(&message);
+        Finding::error(at, format!("this cannot be read as YAML: {cause}"), suggestion)
+    })?;
+    Ok(documents.into_iter().filter(|document| document.value != Value::Null).collect())
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<Value>::deserialize(deserializer)?;
+        Ok(Self { at: spanned.defined.into(), value: spanned.value })
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+impl<'de> de::Visitor<'de> for ValueVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a plain YAML value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(Value::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(Value::Integer(value))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(i64::try_from(value).map_or(Value::Float(value as f64), Value::Integer))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(Value::Float(value))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(Value::Text(value.to_owned()))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, value)) = map.next_entry::<Spanned<String>, Value>()? {
+            entries.push((key.value, Node { at: key.defined.into(), value }));
+        }
+        Ok(Value::Map(entries))
+    }
+}

@@ -1,0 +1,50 @@
+//! What became of one planned eviction. Programs read this form: fields may be added, and none may change.
+
+use serde::Serialize;
+
+use crate::plan::{Eviction, Hold, Subject};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Fate {
+    Evicted,
+    /// Still wanted; a later cycle will try again.
+    Deferred,
+    /// The cluster changed, and the move is not wanted or not sound any more.
+    Skipped,
+    /// The API or an admission rule said no.
+    Denied,
+    /// The request failed.
+    Failed,
+    /// The credential or the role does not allow evictions.
+    Forbidden,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Attempt {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub result: Fate,
+    pub detail: Option<String>,
+    /// What to change so that more gets done.
+    pub setting: Option<String>,
+}
+
+impl Attempt {
+    pub(super) fn evicted(eviction: &Eviction) -> Self {
+        Self { subject: eviction.subject.clone(), result: Fate::Evicted, detail: None, setting: None }
+    }
+
+    pub(super) fn not_evicted(eviction: &Eviction, result: Fate, detail: impl ToString) -> Self {
+        Self { result, detail: Some(detail.to_string()), ..Self::evicted(eviction) }
+    }
+
+    pub(super) fn held(eviction: &Eviction, result: Fate, hold: &Hold) -> Self {
+        Self { setting: hold.setting(), ..Self::not_evicted(eviction, result, hold) }
+    }
+
+    pub(crate) fn is_error(&self) -> bool {
+        matches!(self.result, Fate::Denied | Fate::Failed | Fate::Forbidden)
+    }
+}

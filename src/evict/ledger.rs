@@ -1,0 +1,172 @@
+//! A cycle's own evictions, and how their replacements are coming along.
+//!
+//! A watch trails the truth, and a replacement does not exist at first. The ledger closes both gaps
+//! in each snapshot, so that the planner's ordinary rules pace the next eviction and reserve room.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use tokio::time::Instant;
+
+use crate::model::{Name, Owner, Phase, Pod, Shared, Time};
+use crate::plan::{Eviction, Outcome};
+use crate::snapshot::{Objects, Snapshot};
+
+/// How long a budget's status may take to show that a replacement is ready.
+const BUDGET_LAG: Duration = Duration::from_secs(5);
+
+/// The evictions from one controller.
+struct Flight {
+    workload: String,
+    budgets: Vec<String>,
+    /// The controller's pods at the first eviction. Any other is a replacement.
+    known: HashSet<Box<str>>,
+    began: Time,
+    /// Each with whether it will be replaced.
+    victims: Vec<(Arc<Pod>, bool)>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    /// A replacement has no node yet.
+    Scheduling,
+    /// An old pod still holds its room.
+    Leaving,
+    /// A replacement is not ready yet.
+    Starting,
+    Settled(Instant),
+}
+
+/// Keyed by namespace and controller.
+#[derive(Default)]
+pub(super) struct Ledger(BTreeMap<(Name, Option<Shared<Owner>>), Flight>);
+
+fn key(pod: &Pod) -> (Name, Option<Shared<Owner>>) {
+    (pod.namespace.clone(), pod.owner.clone())
+}
+
+impl Ledger {
+    /// Counts an eviction from the moment that it is requested.
+    pub(super) fn enter(&mut self, eviction: &Eviction, snapshot: &Snapshot) {
+        let victim = &eviction.victim;
+        if victim.is_finished() {
+            return;
+        }
+        let flight = self.0.entry(key(victim)).or_insert_with(|| {
+            let neighbours = snapshot.namespace(&victim.namespace).into_iter().flat_map(|namespace| namespace.pods());
+            let replicas = neighbours.map(|pod| snapshot.pod(pod)).filter(|pod| pod.owner == victim.owner);
+            Flight {
+                workload: eviction.subject.workload.clone(),
+                budgets: Vec::new(),
+                known: replicas.map(|pod| pod.uid.clone()).collect(),
+                began: snapshot.now,
+                victims: Vec::new(),
+                stage: Stage::Scheduling,
+            }
+        });
+        flight.budgets.extend(eviction.budget.clone());
+        flight.victims.push((victim.clone(), eviction.landing.outcome != Outcome::NotReplaced));
+        flight.stage = Stage::Scheduling;
+    }
+
+    /// The request was refused.
+    pub(super) fn withdraw(&mut self, victim: &Pod) {
+        let Some(flight) = self.0.get_mut(&key(victim)) else { return };
+        flight.victims.retain(|(own, _)| own.uid != victim.uid);
+        if flight.victims.is_empty() {
+            self.0.remove(&key(victim));
+        }
+    }
+
+    /// The cluster with every evicted pod terminating and every awaited replacement pending.
+    pub(super) fn snapshot(&mut self, mut objects: Objects, now: Time) -> Snapshot {
+        let mut expected = Vec::new();
+        for ((namespace, owner), flight) in &mut self.0 {
+            let replicas: Vec<&Pod> = objects.pods_in(namespace).filter(|pod| pod.owner == *owner).collect();
+            expected.extend(flight.advance(&replicas, now));
+        }
+        for (victim, _) in self.0.values().flat_map(|flight| &flight.victims) {
+            objects.assume_terminating(victim, now);
+        }
+        Snapshot::expecting(objects, expected, now)
+    }
+
+    /// Whether one of this cycle's evictions still disrupts the same workload.
+    pub(super) fn disrupts(&self, eviction: &Eviction) -> bool {
+        self.of_workload(eviction).any(|flight| flight.stage <= Stage::Starting)
+    }
+
+    /// Whether one of them may still be charged to the same budget.
+    pub(super) fn charges(&self, eviction: &Eviction) -> bool {
+        let under_budget =
+            self.in_namespace(eviction).filter(|flight| eviction.budget.iter().any(|own| flight.budgets.contains(own)));
+        under_budget.chain(self.of_workload(eviction)).any(|flight| match flight.stage {
+            Stage::Settled(since) => since.elapsed() < BUDGET_LAG,
+            _ => true,
+        })
+    }
+
+    /// Whether a replacement of the same workload has only a predicted node so far.
+    pub(super) fn predicts(&self, eviction: &Eviction) -> bool {
+        self.of_workload(eviction).any(|flight| flight.stage == Stage::Scheduling)
+    }
+
+    /// Whether any room is still to be taken or freed.
+    pub(super) fn is_shifting(&self) -> bool {
+        self.0.values().any(|flight| flight.stage <= Stage::Leaving)
+    }
+
+    fn in_namespace(&self, eviction: &Eviction) -> impl Iterator<Item = &Flight> {
+        let namespace = &eviction.victim.namespace;
+        self.0
+            .range((namespace.clone(), None)..)
+            .take_while(move |(key, _)| key.0 == *namespace)
+            .map(|(_, flight)| flight)
+    }
+
+    fn of_workload(&self, eviction: &Eviction) -> impl Iterator<Item = &Flight> {
+        self.in_namespace(eviction).filter(|flight| flight.workload == eviction.subject.workload)
+    }
+}
+
+impl Flight {
+    /// Updates the stage, and returns stand-ins for the replacements that do not exist yet.
+    fn advance(&mut self, replicas: &[&Pod], now: Time) -> Vec<Pod> {
+        let has_arrived = |pod: &Pod| pod.is_live() || (pod.phase == Phase::Succeeded && pod.created >= self.began);
+        let arrivals: Vec<&&Pod> =
+            replicas.iter().filter(|pod| !self.known.contains(&pod.uid) && has_arrived(pod)).collect();
+        let awaited = self.victims.iter().filter(|(_, is_replaced)| *is_replaced).skip(arrivals.len());
+        let stand_ins: Vec<Pod> = awaited.map(|(victim, _)| replacement_of(victim, now)).collect();
+        let is_victim = |pod: &Pod| self.victims.iter().any(|(victim, _)| victim.uid == pod.uid);
+        self.stage = if !stand_ins.is_empty() || arrivals.iter().any(|pod| pod.node.is_none()) {
+            Stage::Scheduling
+        } else if replicas.iter().any(|pod| is_victim(pod) && !pod.is_finished()) {
+            Stage::Leaving
+        } else if arrivals.iter().any(|pod| pod.is_live() && !pod.ready) {
+            Stage::Starting
+        } else if let settled @ Stage::Settled(_) = self.stage {
+            settled
+        } else {
+            Stage::Settled(Instant::now())
+        };
+        stand_ins
+    }
+}
+
+fn replacement_of(victim: &Pod, now: Time) -> Pod {
+    Pod {
+        uid: "".into(),
+        node: None,
+        nominated: None,
+        phase: Phase::Pending,
+        ready: false,
+        ready_changed: None,
+        created: now,
+        started: None,
+        deleted: None,
+        ..victim.clone()
+    }
+}

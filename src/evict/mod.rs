@@ -1,0 +1,88 @@
+//! Carries out a plan: at a bounded rate, at each workload's pace, and checking each move again
+//! just before it is made.
+
+mod api;
+mod attempt;
+mod bucket;
+mod cycle;
+mod ledger;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use api::Api;
+pub(crate) use attempt::{Attempt, Fate};
+use bucket::Bucket;
+pub(crate) use cycle::Bounds;
+use cycle::Cycle;
+
+use crate::model::{Pod, Time};
+use crate::plan::{Config, Eviction};
+use crate::snapshot::{Objects, Snapshot};
+
+/// What the evictor needs of a cluster.
+pub(crate) trait Cluster {
+    /// `None` while the data is out of date.
+    fn objects(&self) -> Option<Objects>;
+    fn now(&self) -> Time;
+    async fn evict(&self, eviction: &Eviction) -> Reply;
+}
+
+/// The answer to an eviction request.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reply {
+    Accepted,
+    /// The pod was deleted, or replaced under its name.
+    Gone,
+    Budget {
+        detail: String,
+        retry_after: Option<Duration>,
+    },
+    Throttled(Duration),
+    Denied(String),
+    Forbidden(String),
+    /// No clear answer came, so the pod may have been evicted.
+    Lost(String),
+}
+
+/// Is told of each planned eviction's fate as soon as that is known.
+pub(crate) type Listener<'a> = &'a mut dyn FnMut(&Eviction, &Attempt);
+
+/// Lives across cycles, so that a short interval cannot get around the rate or the pace.
+pub(crate) struct Evictor {
+    bucket: Bucket,
+    /// Evicted pods that the watch has not shown as terminating yet.
+    unseen: Vec<Arc<Pod>>,
+}
+
+impl Evictor {
+    pub(crate) fn new(per_second: f64, burst: u32) -> Self {
+        Self { bucket: Bucket::full(per_second, burst), unseen: Vec::new() }
+    }
+
+    /// The cluster to plan on. `None` while the data is out of date.
+    pub(crate) fn snapshot(&mut self, cluster: &impl Cluster) -> Option<Snapshot> {
+        Some(Snapshot::new(self.objects(cluster)?, cluster.now()))
+    }
+
+    fn objects(&mut self, cluster: &impl Cluster) -> Option<Objects> {
+        let mut objects = cluster.objects()?;
+        self.unseen.retain(|pod| objects.has_running(pod));
+        self.unseen.iter().for_each(|pod| objects.assume_terminating(pod, cluster.now()));
+        Some(objects)
+    }
+
+    /// Returns one attempt for each planned eviction, in the order in which they ended.
+    pub(crate) async fn carry_out(
+        &mut self,
+        cluster: &impl Cluster,
+        config: &Config,
+        planned: &[Eviction],
+        bounds: &Bounds,
+        listener: Listener<'_>,
+    ) -> Vec<Attempt> {
+        Cycle::new(self, cluster, config, planned, listener).run(bounds).await
+    }
+}

@@ -1,0 +1,30 @@
+//! Keeps a Kubernetes cluster balanced by evicting only the pods that will land somewhere better.
+//!
+//! The library exists so that you can add a [`Strategy`] of your own and [`run`] the whole program
+//! with it. Its moves get the same protections, scheduler model, pacing and reports as the built-in
+//! ones. `examples/drain_labelled_nodes.rs` is a complete program.
+
+#![warn(missing_docs)]
+
+mod cli;
+mod cluster;
+mod daemon;
+mod document;
+mod evict;
+mod model;
+mod plan;
+mod policy;
+mod scheduler;
+mod snapshot;
+mod strategy;
+mod telemetry;
+#[cfg(test)]
+mod testing;
+mod text;
+
+pub use cli::run;
+pub use model::{Node, Pod};
+pub use plan::{Cost, Goal, InvalidArgs, Planner, Strategy, Verdict};
+pub use scheduler::Layout;
+pub use snapshot::{NodeId, PodId, Snapshot};
+pub use strategy::{ExtensionPoint, Registry};

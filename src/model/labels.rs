@@ -1,0 +1,31 @@
+//! An interned set of labels.
+
+use super::{Name, Shared};
+
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// Sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Labels(Shared<Vec<(Name, Name)>>);
+
+impl Labels {
+    pub(crate) fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (Name::new(key), Name::new(value))).collect();
+        pairs.sort();
+        Self(Shared::new(pairs))
+    }
+
+    pub(crate) fn get(&self, key: &Name) -> Option<&Name> {
+        self.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    /// Slower than [`Self::get`], for keys that are not interned.
+    pub(crate) fn find(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(own, _)| own.as_str() == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
+        self.0.iter()
+    }
+}

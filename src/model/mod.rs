@@ -1,0 +1,34 @@
+//! Small forms of the Kubernetes objects that a plan depends on.
+//!
+//! Whatever replicas have in common (names, labels, the scheduling part of the spec) is interned,
+//! so it is stored once and compared by pointer.
+
+mod affinity;
+pub(crate) mod duration;
+mod labels;
+mod name;
+mod node;
+mod owner;
+mod pod;
+pub(crate) mod quantity;
+mod resources;
+mod selector;
+mod spread;
+mod taint;
+mod volume;
+
+pub(crate) use affinity::{AffinityRule, Attraction, NodeAffinity, NodeSelector, NodeTerm};
+pub(crate) use labels::{HOSTNAME, Labels, ZONE};
+pub(crate) use name::{Name, Shared};
+pub use node::Node;
+pub(crate) use owner::{Budget, Controller, Owner};
+pub use pod::Pod;
+pub(crate) use pod::{DoNotDisrupt, HostPort, Marks, Phase, Qos, Spec};
+pub(crate) use resources::{Demand, Resources};
+pub(crate) use selector::{Operator, Requirement, Selector};
+pub(crate) use spread::SpreadConstraint;
+pub(crate) use taint::{Effect, Taint, Toleration};
+pub(crate) use volume::{Claim, Disk, Volume};
+
+/// Seconds since the Unix epoch, which is as fine as the API's timestamps get.
+pub(crate) type Time = i64;

@@ -1,0 +1,54 @@
+//! A node.
+
+use super::{Labels, Name, Resources, Taint};
+
+/// The taints by which cluster-autoscaler and Karpenter mark a node that they mean to remove.
+const REMOVAL_TAINTS: [&str; 4] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+];
+
+/// A node of the cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Node {
+    pub(crate) name: Name,
+    pub(crate) labels: Labels,
+    pub(crate) taints: Vec<Taint>,
+    pub(crate) cordoned: bool,
+    pub(crate) ready: bool,
+    pub(crate) deleting: bool,
+    pub(crate) allocatable: Resources,
+    pub(crate) max_pods: i64,
+    /// Each name of each image that it holds, with the size in bytes.
+    pub(crate) images: Vec<(Name, i64)>,
+}
+
+impl Node {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The value of one of its labels.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.find(key)
+    }
+
+    /// Whether its Ready condition is true.
+    pub fn is_ready(&self) -> bool {
+        self.ready
+    }
+
+    /// How much of a resource it offers to pods: millicores for `cpu`, whole units for the rest.
+    pub fn allocatable(&self, resource: &str) -> i64 {
+        self.allocatable.get(resource)
+    }
+
+    /// Whether a pod that the scheduler put here could run and stay.
+    pub(crate) fn is_destination(&self) -> bool {
+        self.ready && !self.deleting && !self.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str()))
+    }
+}

@@ -1,0 +1,61 @@
+//! The objects that create pods and guard them.
+
+use super::{Name, Selector, Time};
+
+/// A reference to the controller of an object, in that object's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Owner {
+    pub kind: Name,
+    pub name: Name,
+}
+
+impl Owner {
+    pub(crate) fn new(kind: &str, name: &str) -> Self {
+        Self { kind: Name::new(kind), name: Name::new(name) }
+    }
+
+    pub(crate) fn is(&self, kind: &str) -> bool {
+        self.kind.as_str() == kind
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+/// A Deployment, ReplicaSet, ReplicationController, StatefulSet or DaemonSet.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Controller {
+    pub owner: Option<Owner>,
+    pub created: Time,
+    pub selector: Option<Selector>,
+    pub replicas: Option<u32>,
+    /// `observedGeneration` trails `generation`.
+    pub behind: bool,
+    /// Since when it has been refused the pods that it tries to create.
+    pub failing_since: Option<Time>,
+    /// It creates no pod while an earlier one is unready.
+    pub ordered: bool,
+    /// Its template sets `nodeName`, so its pods never meet the scheduler.
+    pub pinned: bool,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Budget {
+    pub namespace: Name,
+    pub name: Name,
+    pub selector: Option<Selector>,
+    pub allowed: u32,
+    pub healthy: u32,
+    pub expected: u32,
+}
+
+impl Budget {
+    /// It allows nothing although nothing is down, so waiting will not help.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.allowed == 0 && self.healthy >= self.expected
+    }
+}

@@ -1,0 +1,163 @@
+//! A pod, split into what is its own and what it shares with its replicas.
+
+use super::{
+    AffinityRule, Demand, Disk, Labels, Name, NodeAffinity, Owner, Shared, SpreadConstraint, Time, Toleration,
+};
+
+/// A pod of the cluster.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Pod {
+    pub(crate) namespace: Name,
+    pub(crate) name: Box<str>,
+    pub(crate) uid: Box<str>,
+    pub(crate) labels: Labels,
+    pub(crate) owner: Option<Shared<Owner>>,
+    pub(crate) marks: Shared<Marks>,
+    pub(crate) spec: Shared<Spec>,
+    /// PersistentVolumeClaims. They are kept out of the spec because a StatefulSet's differ.
+    pub(crate) claims: Box<[Name]>,
+    pub(crate) node: Option<Name>,
+    /// The node that the scheduler is clearing for it by preemption.
+    pub(crate) nominated: Option<Name>,
+    /// What it takes up on its node, which an unfinished resize makes differ from the spec.
+    pub(crate) footprint: Shared<Demand>,
+    pub(crate) phase: Phase,
+    pub(crate) qos: Qos,
+    /// The Ready condition alone; see [`Self::is_ready`].
+    pub(crate) ready: bool,
+    pub(crate) ready_changed: Option<Time>,
+    pub(crate) created: Time,
+    pub(crate) started: Option<Time>,
+    /// The end of its grace period, once it is terminating.
+    pub(crate) deleted: Option<Time>,
+}
+
+impl Pod {
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The value of one of its labels.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.find(key)
+    }
+
+    /// The kind of its controller, such as `ReplicaSet`.
+    pub fn owner_kind(&self) -> Option<&str> {
+        self.owner.as_ref().map(|owner| owner.kind.as_str())
+    }
+
+    /// How much of a resource it asks for: millicores for `cpu`, whole units for the rest.
+    pub fn request(&self, resource: &str) -> i64 {
+        self.spec.demand.requests.get(resource)
+    }
+
+    /// Whether it serves: Ready, and neither terminating nor finished.
+    pub fn is_ready(&self) -> bool {
+        self.ready && self.is_live()
+    }
+
+    /// Whether it has succeeded or failed.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.deleted.is_none() && !self.is_finished()
+    }
+
+    pub(crate) fn is_owned_by(&self, kind: &str) -> bool {
+        self.owner_kind() == Some(kind)
+    }
+
+    pub(crate) fn start(&self) -> Time {
+        self.started.unwrap_or(self.created)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+pub(crate) enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+/// In the order of eviction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
+pub(crate) enum Qos {
+    BestEffort,
+    Burstable,
+    Guaranteed,
+}
+
+/// What a pod's annotations say about evicting it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Marks {
+    pub mirror: bool,
+    pub evict: bool,
+    pub prefer_no_eviction: bool,
+    pub not_safe_to_evict: bool,
+    pub do_not_disrupt: Option<DoNotDisrupt>,
+    pub deletion_cost: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum DoNotDisrupt {
+    Ever,
+    /// Seconds from the pod's start.
+    For(i64),
+}
+
+/// The part of a pod's spec that scheduling and protection read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Spec {
+    pub scheduler: Name,
+    pub priority: i32,
+    pub preempts: bool,
+    /// It has scheduling gates, so the scheduler does not see it yet.
+    pub gated: bool,
+    pub demand: Shared<Demand>,
+    pub tolerations: Shared<Vec<Toleration>>,
+    pub node_affinity: Shared<NodeAffinity>,
+    pub affinity: Vec<Shared<AffinityRule>>,
+    pub spread: Shared<Vec<SpreadConstraint>>,
+    pub ports: Vec<HostPort>,
+    /// One for each container, init containers included, as nodes name them.
+    pub images: Vec<Name>,
+    /// The names of its `emptyDir` and `hostPath` volumes.
+    pub local_volumes: Vec<Name>,
+    /// The names of its generic ephemeral volumes, which each replacement claims anew.
+    pub ephemeral_volumes: Vec<Name>,
+    pub disks: Vec<Disk>,
+    pub has_resource_claims: bool,
+    /// `restartPolicy` is not `Always`.
+    pub runs_to_completion: bool,
+    /// `terminationGracePeriodSeconds` is 0.
+    pub ends_at_once: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct HostPort {
+    pub port: u16,
+    pub protocol: Name,
+    /// `None` for every address.
+    pub address: Option<Name>,
+}
+
+impl HostPort {
+    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}

@@ -1,0 +1,77 @@
+//! Amounts of resources. Sums saturate, so an absurd request is only a request that fits nowhere.
+
+use super::Name;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Resources {
+    /// Millicores.
+    pub cpu: i64,
+    /// Bytes.
+    pub memory: i64,
+    /// Every other resource, sorted by name.
+    others: Vec<(Name, i64)>,
+}
+
+impl Resources {
+    pub(crate) fn get(&self, name: &str) -> i64 {
+        match name {
+            "cpu" => self.cpu,
+            "memory" => self.memory,
+            _ => self.others().find(|(own, _)| own.as_str() == name).map_or(0, |(_, amount)| amount),
+        }
+    }
+
+    pub(crate) fn set(&mut self, name: &str, amount: i64) {
+        match name {
+            "cpu" => self.cpu = amount,
+            "memory" => self.memory = amount,
+            _ => *self.other_mut(&Name::new(name)) = amount,
+        }
+    }
+
+    pub(crate) fn others(&self) -> impl Iterator<Item = (&Name, i64)> {
+        self.others.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+
+    /// Keeps the larger amount of each resource.
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {
+        self.cpu = operation(self.cpu, other.cpu);
+        self.memory = operation(self.memory, other.memory);
+        for (name, amount) in other.others() {
+            let own = self.other_mut(name);
+            *own = operation(*own, amount);
+        }
+    }
+
+    fn other_mut(&mut self, name: &Name) -> &mut i64 {
+        let index = self.others.binary_search_by(|(own, _)| own.cmp(name)).unwrap_or_else(|index| {
+            self.others.insert(index, (name.clone(), 0));
+            index
+        });
+        &mut self.others[index].1
+    }
+}
+
+/// What one pod, or all the pods of a node, ask for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Demand {
+    pub requests: Resources,
+    /// The requests with stand-ins for containers that give none. Only `NodeResourcesFit`'s score
+    /// reads these.
+    pub scored: Resources,
+}
+
+impl Demand {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.requests.add(&other.requests);
+        self.scored.add(&other.scored);
+    }
+}

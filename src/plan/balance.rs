@@ -1,0 +1,80 @@
+//! A workload's counts by domain, before and after the plan.
+
+use std::collections::BTreeMap;
+
+use itertools::{Itertools, MinMaxResult};
+use serde::Serialize;
+
+use crate::model::{HOSTNAME, Name};
+use crate::scheduler::{Layout, Tally};
+use crate::snapshot::{NodeId, PodId};
+
+/// With more domains than this, only the changed ones are listed.
+const MOST_LISTED_DOMAINS: usize = 12;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Balance {
+    pub namespace: String,
+    pub workload: String,
+    pub topology_key: String,
+    pub domains: Vec<Domain>,
+    pub unchanged_domains_left_out: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Domain {
+    pub name: String,
+    pub before: u32,
+    pub after: u32,
+}
+
+/// For the workload of a moved pod: by each of its spread constraints, or by node if none of those
+/// shows a change.
+pub(super) fn of(layout: &Layout<'_>, moved: PodId) -> Vec<Balance> {
+    let snapshot = layout.snapshot();
+    let (pod, workload) = (snapshot.pod(moved), snapshot.workload_of(moved));
+    let balance = |topology_key: &str, mut counts: Vec<(&Name, u32, u32)>| {
+        let all = counts.len();
+        counts.retain(|(_, before, after)| all <= MOST_LISTED_DOMAINS || before != after);
+        counts.iter().any(|(_, before, after)| before != after).then(|| Balance {
+            namespace: workload.namespace.to_string(),
+            workload: workload.owner.to_string(),
+            topology_key: topology_key.to_owned(),
+            unchanged_domains_left_out: all - counts.len(),
+            domains: counts
+                .iter()
+                .map(|&(name, before, after)| Domain { name: name.to_string(), before, after })
+                .collect(),
+        })
+    };
+    let by_constraint = pod.spec.spread.iter().filter_map(|constraint| {
+        let before = Tally::new(layout, pod, constraint, |other| snapshot.node_of(other));
+        let after = Tally::new(layout, pod, constraint, |other| layout.node_of(other));
+        let counts = before.domains().zip(after.domains()).map(|((name, before), (_, after))| (name, before, after));
+        balance(&constraint.topology_key, counts.collect())
+    });
+    let mut balances: Vec<Balance> = by_constraint.collect();
+    if balances.is_empty() {
+        let mut by_node: BTreeMap<NodeId, [u32; 2]> = BTreeMap::new();
+        for &replica in workload.pods.iter().filter(|&&replica| snapshot.pod(replica).is_live()) {
+            for (moment, node) in [snapshot.node_of(replica), layout.node_of(replica)].into_iter().enumerate() {
+                node.into_iter().for_each(|node| by_node.entry(node).or_default()[moment] += 1);
+            }
+        }
+        let counts = by_node.into_iter().map(|(node, [before, after])| (&snapshot.node(node).name, before, after));
+        balances.extend(balance(HOSTNAME, counts.collect()));
+    }
+    balances
+}
+
+/// `a=0 b=1 c=2`, or the range of the counts if there are many.
+pub(crate) fn describe<'a>(counts: impl Iterator<Item = (&'a Name, u32)>) -> String {
+    let counts: Vec<_> = counts.collect();
+    match counts.iter().map(|(_, count)| count).minmax() {
+        MinMaxResult::MinMax(least, most) if counts.len() > MOST_LISTED_DOMAINS => {
+            format!("{least} to {most} in each of {} domains", counts.len())
+        }
+        _ => counts.iter().map(|(name, count)| format!("{name}={count}")).join(" "),
+    }
+}

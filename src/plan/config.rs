@@ -1,0 +1,56 @@
+//! What a policy compiles to.
+
+use wildmatch::WildMatch;
+
+use super::{Protections, Strategy};
+use crate::model::Selector;
+use crate::scheduler::Profiles;
+
+pub(crate) struct Config {
+    /// In profile and list order.
+    pub steps: Vec<Step>,
+    pub node_selector: Selector,
+    pub limits: Limits,
+    pub pace: Pace,
+    pub grace_period_seconds: Option<u32>,
+    pub disposable_volumes: Vec<WildMatch>,
+    pub honor_autoscaler_annotations: bool,
+    pub allow_pending_replacements: bool,
+    pub allow_unknown_landings: bool,
+    pub min_landing_odds: f64,
+    pub schedulers: Profiles,
+}
+
+/// One strategy as one profile enables it.
+pub(crate) struct Step {
+    pub name: String,
+    pub profile: String,
+    pub strategy: Box<dyn Strategy>,
+    pub protections: Protections,
+}
+
+/// Evictions in one cycle.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Limits {
+    pub per_node: Option<u32>,
+    pub per_namespace: Option<u32>,
+    pub total: Option<u32>,
+}
+
+/// How many replicas of one workload may be disrupted at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pace {
+    Replicas(u32),
+    Percent(u32),
+}
+
+impl Pace {
+    /// Rounded down, and at least one.
+    pub(crate) fn allowance(self, replicas: u32) -> u32 {
+        match self {
+            Self::Replicas(count) => count,
+            Self::Percent(percent) => replicas.saturating_mul(percent) / 100,
+        }
+        .max(1)
+    }
+}

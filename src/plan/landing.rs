@@ -1,0 +1,217 @@
+//! Decides whether a replacement's likely landings make an eviction worthwhile.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::hold::{Hold, hold_if};
+use super::report::{Landing, Outcome};
+use super::{Config, Cost, Goal, Step};
+use crate::model::{Name, Pod};
+use crate::scheduler::{Fidelity, Forecast, Layout, Scheduler};
+use crate::snapshot::{NodeId, PodId, Snapshot};
+
+/// One strategy's wish to move one pod.
+#[derive(Clone, Copy)]
+pub(super) struct Proposal<'a> {
+    pub config: &'a Config,
+    pub step: &'a Step,
+    pub goal: Goal,
+    pub pod: PodId,
+    pub origin: NodeId,
+}
+
+/// The landing to report, and the node to reserve.
+type Decision = Result<(Landing, Option<NodeId>), Hold>;
+
+pub(super) fn decide(scheduler: &mut Scheduler<'_>, proposal: Proposal<'_>) -> Decision {
+    let Proposal { config, goal, .. } = proposal;
+    let snapshot = scheduler.layout().snapshot();
+    let pod = snapshot.pod(proposal.pod);
+    let without_node = |outcome: Outcome| Ok((Landing::without_node(outcome), None));
+    if pod.is_finished() {
+        return without_node(Outcome::NotReplaced);
+    }
+    if pod.owner.is_none() {
+        return if goal.is_optional() { Err(Hold::NotReplaced) } else { without_node(Outcome::NotReplaced) };
+    }
+    if goal == Goal::Remove {
+        return without_node(Outcome::Unknown);
+    }
+    if pod.is_owned_by("DaemonSet") && !may_stay(scheduler.layout(), pod, proposal.origin) {
+        return without_node(Outcome::NotReplaced);
+    }
+    let pinned = pod.is_owned_by("DaemonSet") || snapshot.controller_of(pod).is_some_and(|own| own.pinned);
+    hold_if(pinned && goal != Goal::Restart, || Hold::Pinned)?;
+
+    let unknown = scheduler.unknown_about(proposal.pod);
+    if let Some(unknown) = &unknown {
+        let blocks = goal != Goal::Restart && pod.is_ready() && !config.allow_unknown_landings;
+        hold_if(blocks, || Hold::UnknownLanding(unknown.clone()))?;
+    }
+    let forecast = scheduler.forecast(proposal.pod, overlaps_its_replacement(pod, config));
+    let may_go_pending = match goal {
+        Goal::Restart if !pod.is_ready() => true,
+        _ => config.allow_pending_replacements && goal != Goal::Improve,
+    };
+    let (mut landing, node) = if forecast.feasible.is_empty() && may_go_pending {
+        (Landing::without_node(Outcome::Pending), None)
+    } else {
+        Judge::new(scheduler.layout(), proposal, &forecast).decide()?
+    };
+    if let Some(victim) = forecast.endangered.map(|victim| snapshot.pod(victim)) {
+        return Err(Hold::WouldPreempt(format!("{}/{}", victim.namespace, victim.name)));
+    }
+    if unknown.is_some() && node.is_some() {
+        landing.outcome = Outcome::Unknown;
+    }
+    Ok((landing, node))
+}
+
+/// Whether a DaemonSet would create its pod on this node again.
+fn may_stay(layout: &Layout<'_>, pod: &Pod, node: NodeId) -> bool {
+    layout.lookup.tolerating(pod).contains(node.index()) && layout.lookup.allowed(pod).contains(node.index())
+}
+
+/// These controllers replace a pod as soon as it starts terminating. Others wait until it is gone.
+fn overlaps_its_replacement(pod: &Pod, config: &Config) -> bool {
+    let ends_at_once = config.grace_period_seconds.map_or(pod.spec.ends_at_once, |seconds| seconds == 0);
+    !ends_at_once && matches!(pod.owner_kind(), Some("ReplicaSet" | "ReplicationController" | "Job"))
+}
+
+#[derive(Clone, Copy)]
+enum Objection<'a> {
+    Doomed,
+    NoBetter,
+    WorseFor(&'a Step),
+}
+
+struct Judge<'a> {
+    snapshot: &'a Snapshot,
+    proposal: Proposal<'a>,
+    forecast: &'a Forecast<'a>,
+    own: Cost<'a>,
+    own_at_origin: Option<i64>,
+    /// The other enabled goals of equal or higher rank, each with its cost at the origin.
+    vetoes: Vec<(&'a Step, Cost<'a>, Option<i64>)>,
+}
+
+impl<'a> Judge<'a> {
+    fn new(layout: &'a Layout<'a>, proposal: Proposal<'a>, forecast: &'a Forecast<'a>) -> Self {
+        let Proposal { config, pod, origin, .. } = proposal;
+        let snapshot = layout.snapshot();
+        let concerned = config.steps.iter().filter(|step| step.strategy.selects(snapshot.pod(pod)));
+        let goals = concerned.flat_map(|step| step.strategy.goals().into_iter().map(move |goal| (step, goal)));
+        let is_own = |step: &Step, goal: Goal| std::ptr::eq(step, proposal.step) && goal == proposal.goal;
+        let vetoes = goals.filter(|&(step, goal)| goal <= proposal.goal && !is_own(step, goal)).map(|(step, goal)| {
+            let cost = step.strategy.cost(goal, layout, pod);
+            let at_origin = cost.at(origin);
+            (step, cost, at_origin)
+        });
+        let own = proposal.step.strategy.cost(proposal.goal, layout, pod);
+        Self { snapshot, proposal, forecast, own_at_origin: own.at(origin), own, vetoes: vetoes.collect() }
+    }
+
+    fn decide(&self) -> Decision {
+        let Proposal { config, step, pod, .. } = self.proposal;
+        let (snapshot, feasible) = (self.snapshot, &self.forecast.feasible);
+        let known = || feasible.iter().filter(|&&(node, _)| !snapshot.is_unknown(node));
+        hold_if(!known().any(|&(node, _)| snapshot.node(node).is_destination()), || self.no_landing())?;
+        let selector = &step.protections.node_selector;
+        let fits_selected = || known().any(|&(node, _)| selector.matches(&snapshot.node(node).labels));
+        hold_if(step.protections.node_fit && !fits_selected(), || {
+            Hold::NodeSelector("it fits on no node that matches")
+        })?;
+
+        let profile = config.schedulers.of(&snapshot.pod(pod).spec.scheduler);
+        let scores_are_known = profile.fidelity == Fidelity::Full;
+        // An unknown node may be fuller than it looks, so it cannot be counted on to beat the others.
+        let top = known().map(|&(_, score)| score).max().unwrap_or(0);
+        let is_likely = |node: NodeId, score: i64| match scores_are_known {
+            true => score >= top,
+            false => self.proposal.goal.is_optional() || snapshot.node(node).is_destination(),
+        };
+        let mut likely: Vec<(NodeId, i64)> =
+            feasible.iter().copied().filter(|&(node, score)| is_likely(node, score)).collect();
+        if let Some((node, objection)) = likely.iter().find_map(|&(node, _)| Some((node, self.objection(node)?))) {
+            return Err(self.hold(node, objection));
+        }
+        let sample = profile.sample_size(snapshot.nodes().len());
+        if scores_are_known && feasible.len() > sample {
+            let odds = self.odds(sample);
+            hold_if(odds < config.min_landing_odds, || Hold::LowOdds(odds))?;
+        }
+
+        // Reserving the least helpful landing leaves the plan enough moves whichever one it is.
+        likely.retain(|&(node, _)| !snapshot.is_unknown(node));
+        likely.sort_by_cached_key(|&(node, score)| (Reverse(self.own.at(node)), Reverse(score), node));
+        let outcome = if self.forecast.waits { Outcome::ScheduledAfterTermination } else { Outcome::Scheduled };
+        let names = likely.iter().map(|&(node, _)| snapshot.node(node).name());
+        Ok((Landing::on(outcome, names), likely.first().map(|&(node, _)| node)))
+    }
+
+    fn is_better(&self, node: NodeId) -> bool {
+        match (self.proposal.goal, self.own_at_origin) {
+            (Goal::Restart, _) => true,
+            (Goal::Comply, None) => node != self.proposal.origin,
+            (_, at_origin) => self.own.at(node) < at_origin,
+        }
+    }
+
+    fn objection(&self, node: NodeId) -> Option<Objection<'a>> {
+        if !self.is_better(node) {
+            Some(Objection::NoBetter)
+        } else if !self.snapshot.node(node).is_destination() {
+            Some(Objection::Doomed)
+        } else {
+            self.vetoes
+                .iter()
+                .find(|(_, cost, at_origin)| cost.at(node) > *at_origin)
+                .map(|veto| Objection::WorseFor(veto.0))
+        }
+    }
+
+    /// The chance that a sample holds a good node which outscores every bad one.
+    fn odds(&self, sample: usize) -> f64 {
+        let feasible = &self.forecast.feasible;
+        let bad = feasible.iter().filter(|&&(node, _)| self.objection(node).is_some());
+        let Some(best_bad) = bad.map(|&(_, score)| score).max() else { return 1.0 };
+        let winners =
+            feasible.iter().filter(|&&(node, score)| score > best_bad && !self.snapshot.is_unknown(node)).count();
+        1.0 - (1.0 - sample as f64 / feasible.len() as f64).powf(winners as f64)
+    }
+
+    fn hold(&self, node: NodeId, objection: Objection<'_>) -> Hold {
+        let node: Name = self.snapshot.node(node).name.clone();
+        match objection {
+            Objection::Doomed => Hold::DoomedLanding(node),
+            Objection::WorseFor(step) => Hold::Conflict { node, strategy: step.name.clone() },
+            Objection::NoBetter => {
+                let better = self.snapshot.nodes().map(|(id, _)| id).filter(|&id| self.is_better(id));
+                let alternatives = match self.census(better, "that the scheduler does not clearly prefer") {
+                    census if census.is_empty() => "no node is better".to_owned(),
+                    census => format!("better nodes: {census}"),
+                };
+                Hold::NoImprovement { node, alternatives }
+            }
+        }
+    }
+
+    fn no_landing(&self) -> Hold {
+        Hold::NoLanding(self.census(self.snapshot.nodes().map(|(id, _)| id), "feasible"))
+    }
+
+    /// Counts nodes by what keeps the replacement off them, as the scheduler's events do.
+    fn census(&self, nodes: impl Iterator<Item = NodeId>, otherwise: &str) -> String {
+        let obstacles = nodes.map(|node| match self.forecast.verdicts[node.index()] {
+            _ if self.snapshot.is_unknown(node) => Ok("unknown because of an unreadable object"),
+            Ok(()) if !self.snapshot.node(node).is_destination() => Ok("not ready or being removed"),
+            verdict => verdict.map(|()| otherwise),
+        });
+        let describe = |(count, obstacle): (usize, Result<&str, _>)| match obstacle {
+            Ok(text) => format!("{count} {text}"),
+            Err(refusal) => format!("{count} {refusal}"),
+        };
+        obstacles.sorted_unstable().dedup_with_count().map(describe).join(", ")
+    }
+}

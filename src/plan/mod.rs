@@ -1,0 +1,118 @@
+//! Planning: a plain function from a snapshot and a configuration to a plan.
+
+mod allowance;
+pub(crate) mod balance;
+mod config;
+mod hold;
+mod landing;
+mod planner;
+mod protection;
+mod report;
+mod strategy;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use balance::Balance;
+pub(crate) use config::{Config, Limits, Pace, Step};
+use foldhash::HashMap;
+pub(crate) use hold::Hold;
+use itertools::Itertools;
+use planner::Narrowing;
+pub use planner::{Planner, Verdict};
+pub(crate) use protection::{PriorityThreshold, Protections};
+pub(crate) use report::{Eviction, Held, Landing, Outcome, Plan, Subject};
+pub use strategy::{Cost, Goal, InvalidArgs, Strategy};
+use strum::VariantArray;
+
+use crate::snapshot::{Kind, Snapshot};
+
+/// Is handed each turn of a step, by its index, and must run it. It lets a caller with a clock time
+/// the strategies.
+pub(crate) type Observer<'a> = &'a mut dyn FnMut(usize, &mut dyn FnMut());
+
+pub(crate) fn plan(snapshot: &Snapshot, config: &Config) -> Plan {
+    observed_plan(snapshot, config, &mut |_, turn| turn())
+}
+
+pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Observer<'_>) -> Plan {
+    let mut planner = Planner::new(snapshot, config, None);
+    for (step, goal) in turns(config) {
+        observer(step, &mut || planner.run(step, goal));
+    }
+    let moved = || planner.evictions.iter().map(|&(pod, _)| pod);
+    let balance =
+        moved().unique_by(|&pod| snapshot.workload_id(pod)).flat_map(|pod| balance::of(planner.layout(), pod));
+    let schedulers = moved().chain(planner.held.keys().copied()).map(|pod| &snapshot.pod(pod).spec.scheduler);
+    let assumptions = schedulers.unique().sorted().map(|scheduler| config.schedulers.assumption(scheduler));
+    let notes = gaps(snapshot, config).into_iter().chain(assumptions).chain(planner.notes.iter().cloned().unique());
+    Plan {
+        format_version: report::FORMAT_VERSION,
+        balance: balance.collect(),
+        examined: config.steps.iter().map(|step| planner.examined(step)).collect(),
+        notes: notes.collect(),
+        evictions: planner.evictions.into_iter().map(|(_, eviction)| eviction).collect(),
+        held: planner.held.into_values().collect(),
+        fine: planner.fine.into_iter().unique().collect(),
+    }
+}
+
+/// Which planned moves can be made now.
+pub(crate) struct Recheck {
+    /// Sound together, at once.
+    pub evictions: Vec<Eviction>,
+    /// By the pod's UID. A planned move that is in neither list is not wanted any more.
+    pub holds: HashMap<Box<str>, Hold>,
+    /// It stopped at `most`, so it says nothing about the other moves.
+    pub is_cut_short: bool,
+}
+
+/// Runs the strategies again on fresh data, with only their planned victims to choose from. Unlike
+/// a plan, it counts every move against the pace and the budgets, and frees no room.
+pub(crate) fn recheck<'a>(
+    snapshot: &Snapshot,
+    config: &Config,
+    planned: impl Iterator<Item = &'a Eviction>,
+    most: usize,
+) -> Recheck {
+    let steps: HashMap<&str, usize> = planned.map(|eviction| (&*eviction.victim.uid, eviction.step)).collect();
+    let victims = snapshot.pods().filter_map(|(id, pod)| Some((id, *steps.get(&*pod.uid)?))).collect();
+    let mut planner = Planner::new(snapshot, config, Some(Narrowing { victims, most }));
+    for (step, goal) in turns(config).filter(|(step, _)| steps.values().contains(step)) {
+        planner.run(step, goal);
+    }
+    Recheck {
+        is_cut_short: planner.is_full(),
+        evictions: planner.evictions.into_iter().map(|(_, eviction)| eviction).collect(),
+        holds: planner.held.into_iter().map(|(pod, held)| (snapshot.pod(pod).uid.clone(), held.hold)).collect(),
+    }
+}
+
+fn turns(config: &Config) -> impl Iterator<Item = (usize, Goal)> {
+    Goal::RUN_ORDER.into_iter().flat_map(|goal| {
+        config.steps.iter().positions(move |step| step.strategy.goals().contains(&goal)).map(move |step| (step, goal))
+    })
+}
+
+/// What the plan did not see.
+fn gaps(snapshot: &Snapshot, config: &Config) -> Vec<String> {
+    let mut gaps = Vec::new();
+    if config.steps.is_empty() {
+        gaps.push("The policy enables no strategy.".to_owned());
+    }
+    let left_out = snapshot.nodes().filter(|(_, node)| !config.node_selector.matches(&node.labels)).count();
+    if left_out > 0 {
+        gaps.push(format!("The policy's nodeSelector leaves out {left_out} of {} nodes.", snapshot.nodes().len()));
+    }
+    let unread = snapshot.objects.unread_kinds().into_iter().map(Kind::resource).join(", ");
+    if !unread.is_empty() {
+        gaps.push(format!("Planned without {unread}. What they would tell is inferred from the pods, or is unknown."));
+    }
+    for &kind in Kind::VARIANTS {
+        for (key, remains) in snapshot.objects.unreadable(kind) {
+            let node = remains.node.as_deref().or((kind == Kind::Node).then_some(&key.name));
+            let effect = node.map(|node| format!(" Node {node} is unknown, and no destination.")).unwrap_or_default();
+            gaps.push(format!("{kind} {key} could not be read: {}.{effect}", remains.cause));
+        }
+    }
+    gaps
+}

@@ -1,0 +1,124 @@
+//! The pods that a profile's `DefaultEvictor` never lets go.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::Config;
+use super::hold::{Hold, hold_if};
+use crate::model::{DoNotDisrupt, Name, Phase, Pod, Selector, duration};
+use crate::snapshot::{PodId, Snapshot};
+
+const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+/// Each flag is true when the protection is on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Protections {
+    pub local_storage: bool,
+    pub daemon_sets: bool,
+    pub system_critical: bool,
+    pub failed_bare: bool,
+    /// The storage classes whose claims protect a pod; all of them if the list is empty.
+    pub claims: Option<Vec<String>>,
+    pub resource_claims: bool,
+    pub without_budget: bool,
+    pub prefer_no_eviction: bool,
+    pub priority_threshold: Option<PriorityThreshold>,
+    pub label_selector: Selector,
+    pub namespace_selector: Selector,
+    pub node_selector: Selector,
+    /// With `nodeFit`, the replacement must also fit on a node that `node_selector` matches.
+    pub node_fit: bool,
+    pub min_replicas: u32,
+    pub min_pod_age: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum PriorityThreshold {
+    Value(i32),
+    Class(String),
+}
+
+impl Protections {
+    pub(super) fn check(&self, snapshot: &Snapshot, config: &Config, id: PodId) -> Result<(), Hold> {
+        let pod = snapshot.pod(id);
+        hold_if(pod.marks.mirror, || Hold::Mirror)?;
+        hold_if(pod.deleted.is_some(), || Hold::Terminating)?;
+        self.check_scope(snapshot, id)?;
+        if pod.marks.evict {
+            return Ok(());
+        }
+        hold_if(self.daemon_sets && pod.is_owned_by("DaemonSet"), || Hold::DaemonSet)?;
+        let failed = pod.phase == Phase::Failed;
+        hold_if(pod.owner.is_none() && (self.failed_bare || !failed), || Hold::Bare { failed })?;
+        hold_if(!self.label_selector.matches(&pod.labels), || Hold::LabelSelector)?;
+        self.check_priority(snapshot, pod)?;
+        hold_if(self.prefer_no_eviction && pod.marks.prefer_no_eviction, || Hold::PreferNoEviction)?;
+        if config.honor_autoscaler_annotations && !pod.is_finished() {
+            check_autoscaler_annotations(snapshot, pod)?;
+        }
+        self.check_storage(snapshot, config, pod)?;
+        hold_if(self.resource_claims && pod.spec.has_resource_claims, || Hold::ResourceClaims)?;
+        hold_if(self.without_budget && snapshot.budgets_of(pod).next().is_none(), || Hold::NoBudget)?;
+        if self.min_replicas > 1 {
+            let replicas = snapshot.workload_of(id).pods.iter().filter(|&&other| snapshot.pod(other).is_live()).count();
+            hold_if(replicas < self.min_replicas as usize, || Hold::MinReplicas {
+                replicas,
+                minimum: self.min_replicas,
+            })?;
+        }
+        self.min_pod_age.map_or(Ok(()), |minimum| {
+            let is_young = pod.started.is_none_or(|start| ((snapshot.now - start) as f64) < minimum.as_secs_f64());
+            hold_if(is_young, || Hold::MinPodAge(duration::display(minimum)))
+        })
+    }
+
+    /// These are the operator's choice of where to act, which no annotation on a pod widens.
+    fn check_scope(&self, snapshot: &Snapshot, id: PodId) -> Result<(), Hold> {
+        let namespace = snapshot.namespace_of(id);
+        let selected = namespace.is_known && self.namespace_selector.matches(&namespace.labels);
+        hold_if(!self.namespace_selector.is_empty() && !selected, || Hold::NamespaceSelector)?;
+        let selected = snapshot.node_of(id).is_some_and(|node| self.node_selector.matches(&snapshot.node(node).labels));
+        hold_if(!selected, || Hold::NodeSelector("its node does not match"))
+    }
+
+    fn check_priority(&self, snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
+        let priority = pod.spec.priority;
+        hold_if(self.system_critical && priority >= SYSTEM_CRITICAL_PRIORITY, || Hold::SystemCritical)?;
+        let threshold = match &self.priority_threshold {
+            None => return Ok(()),
+            Some(PriorityThreshold::Value(value)) => *value,
+            Some(PriorityThreshold::Class(name)) => {
+                snapshot.priority_class(name).ok_or_else(|| Hold::PriorityClassMissing(name.clone()))?
+            }
+        };
+        hold_if(priority >= threshold, || Hold::Priority { priority, threshold })
+    }
+
+    fn check_storage(&self, snapshot: &Snapshot, config: &Config, pod: &Pod) -> Result<(), Hold> {
+        if self.local_storage {
+            let is_disposable = |volume: &Name| config.disposable_volumes.iter().any(|glob| glob.matches(volume));
+            let volumes = pod.spec.local_volumes.iter().filter(|volume| !is_disposable(volume)).join(", ");
+            hold_if(!volumes.is_empty(), || Hold::LocalStorage(volumes))?;
+        }
+        let Some(classes) = &self.claims else { return Ok(()) };
+        // A claim whose class cannot be told may be of a protected one.
+        let protects = |name: &&Name| {
+            let class = snapshot.claim(&pod.namespace, name).and_then(|claim| claim.storage_class.as_ref());
+            classes.is_empty() || class.is_none_or(|class| classes.iter().any(|listed| listed == class.as_str()))
+        };
+        pod.claims.iter().find(protects).map_or(Ok(()), |claim| Err(Hold::VolumeClaim(claim.clone())))
+    }
+}
+
+fn check_autoscaler_annotations(snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
+    hold_if(pod.marks.not_safe_to_evict, || {
+        Hold::AutoscalerAnnotation("cluster-autoscaler.kubernetes.io/safe-to-evict")
+    })?;
+    let undisturbed = match pod.marks.do_not_disrupt {
+        None => false,
+        Some(DoNotDisrupt::Ever) => true,
+        Some(DoNotDisrupt::For(seconds)) => pod.started.is_none_or(|start| snapshot.now - start < seconds),
+    };
+    hold_if(undisturbed, || Hold::AutoscalerAnnotation("karpenter.sh/do-not-disrupt"))
+}

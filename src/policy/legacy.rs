@@ -1,0 +1,102 @@
+//! Rewrites a `descheduler/v1alpha1` policy as the current form, keeping every position.
+//!
+//! Each enabled strategy becomes a profile, because each could set its own priority threshold.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{CURRENT, LEGACY, evictor, profile};
+use crate::document::{Findings, Node, Value};
+use crate::strategy::Registry;
+
+type Entries = Vec<(String, Node)>;
+
+/// Top-level keys that became arguments of `DefaultEvictor`.
+const EVICTOR_KEYS: [&str; 5] =
+    ["evictLocalStoragePods", "evictSystemCriticalPods", "evictFailedBarePods", "evictDaemonSetPods", "ignorePvcPods"];
+
+/// Parameters that only wrap one strategy's arguments.
+const GROUPS: [&str; 5] =
+    ["removeDuplicates", "nodeResourceUtilizationThresholds", "podsHavingTooManyRestarts", "podLifeTime", "failedPods"];
+
+#[derive(Deserialize)]
+struct WrittenStrategy {
+    #[serde(default)]
+    enabled: bool,
+    #[serde(default, rename = "params")]
+    _params: std::collections::BTreeMap<String, IgnoredAny>,
+}
+
+pub(super) fn upgrade(policy: &Node, registry: &Registry, findings: &Findings) -> Node {
+    let notice = format!("this is a {LEGACY} policy, which upstream descheduler has dropped");
+    let strategies = policy.get("strategies");
+    findings.warn(strategies.unwrap_or(policy), notice, format!("it works here; new policies should use {CURRENT}"));
+    let is_strategies = |(key, node): &(String, Node)| key == "strategies" && node.value != Value::Null;
+    let entries = findings.distinct_entries(policy).into_iter().filter(|entry| !is_strategies(entry));
+    let others = entries.filter(|(key, _)| key != "profiles").cloned();
+    let (shared, mut top): (Entries, Entries) = others.partition(|(key, _)| EVICTOR_KEYS.contains(&key.as_str()));
+    if let Some(strategies) = strategies {
+        findings.read::<std::collections::BTreeMap<String, IgnoredAny>>("strategies", strategies);
+        let each = findings.distinct_entries(strategies).into_iter().filter(|(_, node)| node.value != Value::Null);
+        let profiles = each.filter_map(|(name, node)| as_profile(name, node, &shared, registry, findings));
+        top.push(("profiles".into(), strategies.with(Value::List(profiles.collect()))));
+    }
+    policy.with(Value::Map(top))
+}
+
+fn as_profile(name: &str, node: &Node, shared: &Entries, registry: &Registry, findings: &Findings) -> Option<Node> {
+    let enabled = findings.read::<WrittenStrategy>(name, node)?.enabled;
+    if !profile::is_upstreams(name, registry) || (enabled && registry.get(name).is_none()) {
+        profile::report_unknown(name, node, registry, findings);
+    } else if node.get("enabled").is_none() {
+        findings.warn(node, format!("{name} is listed but not enabled"), "add `enabled: true`, or remove it");
+    }
+    let point = registry.get(name).filter(|_| enabled)?.point.to_string();
+    let (args, mut evictor_args) = split_params(name, node.get("params"), findings);
+    evictor_args.extend_from_slice(shared);
+
+    let text = |text: &str| node.with(Value::Text(text.to_owned()));
+    let list = |items: Vec<Node>| node.with(Value::List(items));
+    let plugin = |name: &str, args: Entries| map(node, [("name", text(name)), ("args", node.with(Value::Map(args)))]);
+    let plugins = map(node, [(point.as_str(), map(node, [("enabled", list(vec![text(name)]))]))]);
+    Some(map(
+        node,
+        [
+            ("name", text(&format!("strategy-{name}-profile"))),
+            ("pluginConfig", list(vec![plugin(evictor::NAME, evictor_args), plugin(name, args)])),
+            ("plugins", plugins),
+        ],
+    ))
+}
+
+/// Into the strategy's arguments and the evictor's.
+fn split_params(strategy: &str, params: Option<&Node>, findings: &Findings) -> (Entries, Entries) {
+    let (mut args, mut evictor, mut threshold) = (Entries::new(), Entries::new(), Entries::new());
+    for entry @ (key, node) in params.map(|params| findings.distinct_entries(params)).unwrap_or_default() {
+        match (key.as_str(), &node.value) {
+            ("nodeFit", _) => evictor.push(entry.clone()),
+            // This strategy has no such argument, but the evictor's has the effect that was meant.
+            ("labelSelector", _) if strategy == "RemoveDuplicates" => evictor.push(entry.clone()),
+            ("thresholdPriority", _) => threshold.push(("value".into(), node.clone())),
+            ("thresholdPriorityClassName", _) => threshold.push(("name".into(), node.clone())),
+            ("includeSoftConstraints", &Value::Bool(soft))
+                if strategy == "RemovePodsViolatingTopologySpreadConstraint" =>
+            {
+                let kinds = ["DoNotSchedule"].into_iter().chain(soft.then_some("ScheduleAnyway"));
+                let kinds = kinds.map(|kind| node.with(Value::Text(kind.into())));
+                args.push(("constraints".into(), node.with(Value::List(kinds.collect()))));
+            }
+            ("includeSoftConstraints", Value::Text(_) | Value::Integer(_)) => drop(findings.read::<bool>(key, node)),
+            (group, Value::Map(entries)) if GROUPS.contains(&group) => args.extend_from_slice(entries),
+            _ => args.push(entry.clone()),
+        }
+    }
+    if let Some((_, first)) = threshold.first() {
+        evictor.push(("priorityThreshold".into(), first.with(Value::Map(threshold.clone()))));
+    }
+    (args, evictor)
+}
+
+fn map<const N: usize>(at: &Node, entries: [(&str, Node); N]) -> Node {
+    at.with(Value::Map(entries.map(|(key, node)| (key.to_owned(), node)).into()))
+}

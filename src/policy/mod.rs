@@ -1,0 +1,127 @@
+//! The policy as people write it, checked and compiled to what the planner and the evictor need.
+
+mod evictor;
+mod legacy;
+mod profile;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod wrapper;
+
+use evictor::EvictorArgs;
+use settings::Settings;
+use wrapper::Embedded;
+
+use crate::document::{self, Diagnostic, Findings, Node, Severity, closest, fields_of};
+use crate::plan::Config;
+use crate::strategy::Registry;
+
+/// The policy of `plan` and `--dry-run` when none is given.
+pub(crate) const DEFAULT: &str = include_str!("../../policies/default.yaml");
+
+const CURRENT: &str = "descheduler/v1alpha2";
+const LEGACY: &str = "descheduler/v1alpha1";
+const KIND: &str = "DeschedulerPolicy";
+
+pub(crate) struct Policy {
+    pub config: Config,
+    pub evictions_per_second: f64,
+    pub eviction_burst: u32,
+    pub failure_events: bool,
+}
+
+/// Returns the policy, unless one of the diagnostics is an error.
+pub(crate) fn read(
+    file: &str,
+    text: &str,
+    registry: &Registry,
+    unknown_keys: Severity,
+) -> (Option<Policy>, Vec<Diagnostic>) {
+    let findings = Findings::new(unknown_keys, relocate);
+    let policy = match document::parse(text).and_then(wrapper::unwrap) {
+        Ok(embedded) => compile(&embedded, registry, &findings),
+        Err(finding) => {
+            findings.add(finding);
+            None
+        }
+    };
+    let diagnostics = findings.finish(file, text);
+    (policy.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics)
+}
+
+fn compile(embedded: &Embedded, registry: &Registry, findings: &Findings) -> Option<Policy> {
+    let upgraded;
+    let policy = if is_legacy(embedded, findings)? {
+        upgraded = legacy::upgrade(&embedded.policy, registry, findings);
+        &upgraded
+    } else {
+        &embedded.policy
+    };
+    let settings: Option<Settings> = findings.read("the policy", policy);
+    let profiles = policy.get("profiles").map_or(&[][..], Node::items);
+    let steps: Vec<_> = profiles.iter().flat_map(|profile| profile::compile(profile, registry, findings)).collect();
+    for key in ["metricsCollector", "metricsProviders"] {
+        if let Some(node) = policy.get(key) {
+            findings.warn(node, format!("`{key}` has no effect: no strategy here reads usage"), "remove it");
+        }
+    }
+    Some(settings?.compile(steps))
+}
+
+/// `None` if the version cannot be told, or contradicts the content.
+fn is_legacy(Embedded { policy, helm_version, is_helm_values }: &Embedded, findings: &Findings) -> Option<bool> {
+    let refuse = |node: &Node, cause: &str, suggestion: &str| {
+        findings.error(node, cause, suggestion);
+        None
+    };
+    let (strategies, profiles) = (policy.get("strategies"), policy.get("profiles"));
+    if let (Some(strategies), Some(_)) = (strategies, profiles) {
+        let cause = format!("`strategies` ({LEGACY}) and `profiles` ({CURRENT}) are both set");
+        return refuse(strategies, &cause, "keep one of them; in Helm values, set the other to null");
+    }
+    match policy.get("kind") {
+        Some(kind) if kind.text() != Some(KIND) => {
+            return refuse(kind, "this is not a descheduler policy", &format!("a policy has `kind: {KIND}`"));
+        }
+        None if !is_helm_values => findings.error(policy, "`kind` is missing", format!("add `kind: {KIND}`")),
+        _ => {}
+    }
+    let Some(version) = policy.get("apiVersion").or(helm_version.as_ref()) else {
+        if !is_helm_values {
+            let version = if strategies.is_some() { LEGACY } else { CURRENT };
+            findings.error(policy, "`apiVersion` is missing", format!("add `apiVersion: {version}`"));
+        }
+        return Some(strategies.is_some());
+    };
+    let mismatch = |node: &Node, key: &str, needed: &str| {
+        refuse(node, &format!("`{key}` belongs to {needed}"), &format!("set the API version to {needed}"))
+    };
+    match (version.text().unwrap_or_default(), strategies, profiles) {
+        (CURRENT, Some(strategies), _) => mismatch(strategies, "strategies", LEGACY),
+        (LEGACY, _, Some(profiles)) => mismatch(profiles, "profiles", CURRENT),
+        (CURRENT, ..) => Some(false),
+        (LEGACY, ..) => Some(true),
+        (other, ..) => refuse(version, &format!("unknown API version `{other}`"), &closest(other, [LEGACY, CURRENT])),
+    }
+}
+
+/// Where a key belongs that is real, but stands in the wrong place.
+fn relocate(key: &str, known_here: &[&str]) -> Option<String> {
+    let is_evictor_arg = fields_of::<EvictorArgs>().contains(&key);
+    let place = if fields_of::<Settings>().contains(&key) && !is_evictor_arg {
+        "at the top level of the policy"
+    } else if known_here.contains(&"args") && key != "params" && !key.eq_ignore_ascii_case("arg") {
+        "inside this plugin's `args`, not beside it"
+    } else if known_here.contains(&"params") && key != "args" && !key.starts_with(['e', 'p']) {
+        "inside this strategy's `params`, not beside it"
+    } else if is_evictor_arg {
+        "in the `args` of DefaultEvictor, under a profile's `pluginConfig`"
+    } else if key == "namespaces" {
+        "in the `args` of each strategy, under a profile's `pluginConfig`"
+    } else if key == "includeSoftConstraints" {
+        return Some("write `constraints: [DoNotSchedule, ScheduleAnyway]` in the spread strategy's `args`".to_owned());
+    } else {
+        return None;
+    };
+    Some(format!("`{key}` belongs {place}"))
+}

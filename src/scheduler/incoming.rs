@@ -1,0 +1,32 @@
+//! A pod that the scheduler is asked to place, with the cluster as the scheduler then sees it.
+
+use super::{Layout, Profile};
+use crate::model::Pod;
+use crate::snapshot::{NodeId, PodId};
+
+#[derive(Clone, Copy)]
+pub(super) struct Incoming<'l, 'a> {
+    pub layout: &'l Layout<'a>,
+    pub profile: &'l Profile,
+    /// While the layout still has this pod on a node, that is its old, terminating self.
+    pub id: PodId,
+    pub pod: &'a Pod,
+    /// Asks what would fit if every pod of lower priority were gone.
+    pub preempting: bool,
+}
+
+impl Incoming<'_, '_> {
+    pub(super) fn would_preempt(&self, other: PodId) -> bool {
+        self.preempting && self.layout.snapshot().pod(other).spec.priority < self.pod.spec.priority
+    }
+
+    /// Where another pod is in the way.
+    pub(super) fn node_of(&self, other: PodId) -> Option<NodeId> {
+        self.layout.node_of(other).filter(|_| !self.would_preempt(other))
+    }
+
+    /// The pods that take up room on a node.
+    pub(super) fn occupants(&self, node: NodeId) -> impl Iterator<Item = PodId> {
+        self.layout.occupants(node).iter().copied().filter(|&other| !self.would_preempt(other))
+    }
+}

@@ -1,0 +1,281 @@
+//! Answers that depend on the snapshot alone. Each is worked out on first use and then shared by
+//! every pod that asks the same, which is what lets replicas share their work.
+
+use std::cell::{OnceCell, RefCell};
+use std::hash::Hash;
+use std::rc::Rc;
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use crate::model::{AffinityRule, Name, Node, NodeAffinity, Pod, Selector, Shared, SpreadConstraint, Toleration};
+use crate::snapshot::{NodeId, PodId, SelectorIndex, Snapshot};
+
+/// The domains that one node label divides the cluster into.
+pub(crate) struct Topology {
+    /// The label's values, sorted. A domain is an index into them.
+    pub domains: Vec<Name>,
+    of_node: Vec<Option<u32>>,
+}
+
+impl Topology {
+    pub(crate) fn domain(&self, node: NodeId) -> Option<usize> {
+        self.of_node[node.index()].map(|domain| domain as usize)
+    }
+}
+
+/// The nodes and domains that take part in a spread constraint.
+pub(crate) struct Eligible {
+    pub nodes: FixedBitSet,
+    pub domains: FixedBitSet,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct EligibleKey {
+    topology_key: Name,
+    required_keys: Vec<Name>,
+    affinity: Option<Shared<NodeAffinity>>,
+    tolerations: Option<Shared<Vec<Toleration>>>,
+}
+
+/// Live pods whose spread constraints the scheduler evaluates alike.
+pub(crate) struct SpreadGroup {
+    /// Never empty.
+    pub pods: Vec<PodId>,
+}
+
+#[derive(Default)]
+struct SpreadGroups {
+    groups: Vec<SpreadGroup>,
+    /// A group and one of its constraints, by the pods that the constraint counts.
+    counting: SelectorIndex<(usize, usize)>,
+}
+
+struct Memo<K, V: ?Sized>(RefCell<HashMap<K, Rc<V>>>);
+
+impl<K, V: ?Sized> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<K: Eq + Hash, V: ?Sized> Memo<K, V> {
+    fn get<T: Into<Rc<V>>>(&self, key: K, work_out: impl FnOnce(&K) -> T) -> Rc<V> {
+        if let Some(known) = self.0.borrow().get(&key) {
+            return known.clone();
+        }
+        let value = work_out(&key).into();
+        self.0.borrow_mut().insert(key, value.clone());
+        value
+    }
+}
+
+type RuleHolders = (Shared<AffinityRule>, Vec<PodId>);
+
+#[derive(Default)]
+struct Answers {
+    topologies: Memo<Name, Topology>,
+    tolerating: Memo<Shared<Vec<Toleration>>, FixedBitSet>,
+    allowed: Memo<Shared<NodeAffinity>, FixedBitSet>,
+    eligible: Memo<EligibleKey, Eligible>,
+    /// By namespace and label key, the pods that have each value.
+    labelled: Memo<(Name, Name), HashMap<Name, Vec<PodId>>>,
+    selected: Memo<(Name, Selector), [PodId]>,
+    rules: OnceCell<SelectorIndex<RuleHolders>>,
+    spread: OnceCell<SpreadGroups>,
+    images: OnceCell<HashMap<Name, Vec<(NodeId, i64)>>>,
+    claim_users: OnceCell<HashMap<(Name, Name), Vec<PodId>>>,
+}
+
+pub(crate) struct Lookup<'a> {
+    snapshot: &'a Snapshot,
+    answers: Answers,
+}
+
+impl<'a> Lookup<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
+        Self { snapshot, answers: Answers::default() }
+    }
+
+    pub(crate) fn topology(&self, key: &Name) -> Rc<Topology> {
+        self.answers.topologies.get(key.clone(), |key| {
+            let values = || self.snapshot.nodes().map(|(_, node)| node.labels.get(key));
+            let domains: Vec<Name> = values().flatten().unique().sorted().cloned().collect();
+            let numbers: HashMap<&Name, u32> = domains.iter().zip(0..).collect();
+            let of_node = values().map(|value| numbers.get(value?).copied()).collect();
+            Topology { domains, of_node }
+        })
+    }
+
+    /// The nodes that no taint bars to the pod.
+    pub(crate) fn tolerating(&self, pod: &Pod) -> Rc<FixedBitSet> {
+        self.answers.tolerating.get(pod.spec.tolerations.clone(), |tolerations| {
+            self.nodes_where(|node| !node.taints.iter().any(|taint| taint.bars(tolerations)))
+        })
+    }
+
+    /// The nodes that the pod's node selector and required node affinity allow.
+    pub(crate) fn allowed(&self, pod: &Pod) -> Rc<FixedBitSet> {
+        self.answers
+            .allowed
+            .get(pod.spec.node_affinity.clone(), |affinity| self.nodes_where(|node| affinity.allows(node)))
+    }
+
+    fn nodes_where(&self, test: impl Fn(&Node) -> bool) -> FixedBitSet {
+        let mut nodes = FixedBitSet::with_capacity(self.snapshot.nodes().len());
+        nodes.extend(self.snapshot.nodes().filter(|(_, node)| test(node)).map(|(id, _)| id.index()));
+        nodes
+    }
+
+    pub(super) fn eligible(&self, pod: &Pod, constraint: &SpreadConstraint, required_keys: Vec<Name>) -> Rc<Eligible> {
+        let key = EligibleKey {
+            topology_key: constraint.topology_key.clone(),
+            required_keys,
+            affinity: constraint.honor_node_affinity.then(|| pod.spec.node_affinity.clone()),
+            tolerations: constraint.honor_node_taints.then(|| pod.spec.tolerations.clone()),
+        };
+        self.answers.eligible.get(key, |key| {
+            let mut nodes = self.nodes_where(|node| key.required_keys.iter().all(|key| node.labels.get(key).is_some()));
+            if constraint.honor_node_affinity {
+                nodes.intersect_with(&self.allowed(pod));
+            }
+            if constraint.honor_node_taints {
+                nodes.intersect_with(&self.tolerating(pod));
+            }
+            let topology = self.topology(&key.topology_key);
+            let domains = nodes.ones().filter_map(|node| topology.domain(NodeId::at(node))).collect();
+            Eligible { nodes, domains }
+        })
+    }
+
+    /// The unfinished pods of a namespace that the selector matches.
+    pub(crate) fn select(&self, namespace: &Name, selector: &Selector) -> Rc<[PodId]> {
+        self.answers.selected.get((namespace.clone(), selector.clone()), |_| {
+            let all = || self.snapshot.namespace(namespace).into_iter().flat_map(|namespace| namespace.pods());
+            let anchors = selector.anchors().map(|anchor| (anchor, self.labelled(namespace, &anchor.key, all())));
+            let narrowest = anchors.min_by_key(|(anchor, by_value)| {
+                anchor.values.iter().filter_map(|value| by_value.get(value)).map(Vec::len).sum::<usize>()
+            });
+            let mut pods: Vec<PodId> = match narrowest {
+                Some((anchor, by_value)) => {
+                    anchor.values.iter().filter_map(|value| by_value.get(value)).flatten().copied().collect()
+                }
+                None => all().collect(),
+            };
+            pods.retain(|&pod| {
+                let pod = self.snapshot.pod(pod);
+                !pod.is_finished() && selector.matches(&pod.labels)
+            });
+            pods
+        })
+    }
+
+    fn labelled(
+        &self,
+        namespace: &Name,
+        key: &Name,
+        pods: impl Iterator<Item = PodId>,
+    ) -> Rc<HashMap<Name, Vec<PodId>>> {
+        self.answers.labelled.get((namespace.clone(), key.clone()), |_| {
+            group(pods.filter_map(|pod| Some((self.snapshot.pod(pod).labels.get(key)?.clone(), pod))))
+        })
+    }
+
+    /// The unfinished pods, of any namespace, that an affinity rule is about.
+    pub(crate) fn targets(&self, rule: &AffinityRule) -> Vec<PodId> {
+        let Some(selector) = &rule.selector else { return Vec::new() };
+        let namespaces: Vec<&Name> = match rule.namespace_selector {
+            None => rule.namespaces.iter().collect(),
+            Some(_) => {
+                let all = self.snapshot.namespaces().iter();
+                all.filter(|each| rule.covers_namespace(&each.name, &each.labels)).map(|each| &each.name).collect()
+            }
+        };
+        namespaces.into_iter().flat_map(|namespace| self.select(namespace, selector).to_vec()).collect()
+    }
+
+    /// The affinity rules that are about this pod, each with the pods that have it.
+    pub(crate) fn rules_about(&self, pod: PodId) -> impl Iterator<Item = &RuleHolders> {
+        let index = self.answers.rules.get_or_init(|| {
+            let held = self.unfinished().flat_map(|(id, pod)| pod.spec.affinity.iter().map(move |rule| (rule, id)));
+            let mut index = SelectorIndex::default();
+            for (rule, holders) in group(held).into_iter().sorted_by_key(|(_, holders)| holders[0]) {
+                if let Some(selector) = &rule.selector {
+                    index.insert(&Name::default(), selector, (rule.clone(), holders));
+                }
+            }
+            index
+        });
+        let namespace = self.snapshot.namespace_of(pod);
+        let selecting = index.matching(&Name::default(), &self.snapshot.pod(pod).labels);
+        selecting.filter(|(rule, _)| rule.covers_namespace(&namespace.name, &namespace.labels))
+    }
+
+    pub(crate) fn spread_groups(&self) -> &[SpreadGroup] {
+        &self.spread().groups
+    }
+
+    /// The constraints that count this pod, its own or not, each with a pod that has it.
+    pub(crate) fn constraints_counting(
+        &self,
+        pod: &Pod,
+    ) -> impl Iterator<Item = (&'a Pod, &'a SpreadConstraint)> + use<'a, '_> {
+        let spread = self.spread();
+        spread.counting.matching(&pod.namespace, &pod.labels).map(|&(group, constraint)| {
+            let carrier = self.snapshot.pod(spread.groups[group].pods[0]);
+            (carrier, &carrier.spec.spread[constraint])
+        })
+    }
+
+    fn spread(&self) -> &SpreadGroups {
+        self.answers.spread.get_or_init(|| {
+            let constrained = self.snapshot.pods().filter(|(_, pod)| pod.is_live() && !pod.spec.spread.is_empty());
+            let alike = group(constrained.map(|(id, pod)| {
+                ((&pod.namespace, &pod.spec.spread, &pod.spec.node_affinity, &pod.spec.tolerations), id)
+            }));
+            let mut spread = SpreadGroups::default();
+            for pods in alike.into_values().sorted_by_key(|pods| pods[0]) {
+                let carrier = self.snapshot.pod(pods[0]);
+                for (index, constraint) in carrier.spec.spread.iter().enumerate() {
+                    if let Some(selector) = constraint.counting_selector() {
+                        spread.counting.insert(&carrier.namespace, selector, (spread.groups.len(), index));
+                    }
+                }
+                spread.groups.push(SpreadGroup { pods });
+            }
+            spread
+        })
+    }
+
+    /// The nodes that hold an image, with its size on each.
+    pub(super) fn holders_of(&self, image: &Name) -> &[(NodeId, i64)] {
+        let images = self.answers.images.get_or_init(|| {
+            let nodes = self.snapshot.nodes();
+            group(nodes.flat_map(|(id, node)| node.images.iter().map(move |(name, size)| (name.clone(), (id, *size)))))
+        });
+        images.get(image).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn users_of(&self, namespace: &Name, claim: &Name) -> &[PodId] {
+        let users =
+            self.answers.claim_users.get_or_init(|| {
+                group(self.unfinished().flat_map(|(id, pod)| {
+                    pod.claims.iter().map(move |claim| ((pod.namespace.clone(), claim.clone()), id))
+                }))
+            });
+        users.get(&(namespace.clone(), claim.clone())).map_or(&[], Vec::as_slice)
+    }
+
+    fn unfinished(&self) -> impl Iterator<Item = (PodId, &'a Pod)> + use<'a> {
+        self.snapshot.pods().filter(|(_, pod)| !pod.is_finished())
+    }
+}
+
+fn group<K: Eq + Hash, V>(pairs: impl Iterator<Item = (K, V)>) -> HashMap<K, Vec<V>> {
+    let mut groups: HashMap<K, Vec<V>> = HashMap::default();
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
+}

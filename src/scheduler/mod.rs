@@ -1,0 +1,186 @@
+//! A model of kube-scheduler, which says where a pod's replacement would go.
+
+mod affinity;
+mod filter;
+mod incoming;
+mod layout;
+mod lookup;
+mod profile;
+mod score;
+mod spread;
+#[cfg(test)]
+mod tests;
+mod unknown;
+mod volumes;
+
+use std::cmp::Reverse;
+
+pub(crate) use filter::Refusal;
+use filter::{Filters, NodeFilters};
+use foldhash::HashSet;
+use incoming::Incoming;
+use itertools::Itertools;
+pub use layout::Layout;
+pub(crate) use profile::{DEFAULT_SCHEDULER, Fidelity, Fit, Profile, Profiles, Scorer};
+pub(crate) use spread::Tally;
+pub(crate) use unknown::Unknown;
+
+use crate::snapshot::{NodeId, PodId, Snapshot};
+
+/// What the scheduler would make of one pod.
+pub(crate) struct Forecast<'a> {
+    /// By node.
+    pub verdicts: Vec<Result<(), Refusal<'a>>>,
+    /// The nodes that pass every filter, with their scores.
+    pub feasible: Vec<(NodeId, i64)>,
+    /// It fits nowhere until the old pod is gone.
+    pub waits: bool,
+    /// A pod that it might preempt while it fits nowhere.
+    pub endangered: Option<PodId>,
+}
+
+impl Forecast<'_> {
+    /// The first of the top-scoring nodes.
+    fn best(&self) -> Option<NodeId> {
+        self.feasible.iter().min_by_key(|&&(node, score)| (Reverse(score), node)).map(|&(node, _)| node)
+    }
+}
+
+pub(crate) struct Scheduler<'a> {
+    layout: Layout<'a>,
+    profiles: &'a Profiles,
+    /// Pending pods that fit nowhere, in the order of the scheduler's queue. They get the first
+    /// claim on whatever room a move frees.
+    waiting: Vec<PodId>,
+    lowest_priority: i32,
+}
+
+impl<'a> Scheduler<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, profiles: &'a Profiles) -> Self {
+        let lowest_priority = snapshot.pods().map(|(_, pod)| pod.spec.priority).min().unwrap_or(0);
+        let mut scheduler = Self { layout: Layout::new(snapshot), profiles, waiting: Vec::new(), lowest_priority };
+        scheduler.place_pending();
+        scheduler
+    }
+
+    pub(crate) fn layout(&self) -> &Layout<'a> {
+        &self.layout
+    }
+
+    fn place_pending(&mut self) {
+        let snapshot = self.layout.snapshot();
+        let pending = snapshot.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_live() && !pod.spec.gated);
+        let mut hopeless = HashSet::default();
+        for (id, pod) in pending.sorted_by_key(|&(id, pod)| (Reverse(pod.spec.priority), pod.created, id)) {
+            let shape = (&pod.namespace, &pod.labels, &pod.spec, &pod.claims);
+            let nominated = pod.nominated.as_ref().and_then(|name| snapshot.node_named(name));
+            let node = nominated.or_else(|| if hopeless.contains(&shape) { None } else { self.likely_node(id) });
+            match node {
+                Some(node) => self.layout.place(id, Some(node)),
+                None => {
+                    hopeless.insert(shape);
+                    self.waiting.push(id);
+                }
+            }
+        }
+    }
+
+    /// Where a pending pod goes: now, or else once the replicas that it replaces are gone.
+    fn likely_node(&mut self, pod: PodId) -> Option<NodeId> {
+        let snapshot = self.layout.snapshot();
+        self.schedule(pod).best().or_else(|| {
+            let replicas = snapshot.workload_of(pod).pods.iter().copied();
+            let leaving: Vec<PodId> = replicas.filter(|&other| snapshot.pod(other).deleted.is_some()).collect();
+            leaving.iter().for_each(|&other| self.layout.place(other, None));
+            let node = if leaving.is_empty() { None } else { self.schedule(pod).best() };
+            leaving.iter().for_each(|&other| self.layout.place(other, snapshot.node_of(other)));
+            node
+        })
+    }
+
+    /// What becomes of the replacement if this pod is evicted. With `overlaps`, the replacement is
+    /// created while the old pod still holds its room.
+    pub(crate) fn forecast(&mut self, pod: PodId, overlaps: bool) -> Forecast<'a> {
+        let mut endangered = None;
+        if overlaps {
+            let at_once = self.schedule(pod);
+            if !at_once.feasible.is_empty() {
+                return at_once;
+            }
+            endangered = self.endangered_by(pod);
+        }
+        let origin = self.layout.node_of(pod);
+        self.layout.place(pod, None);
+        let admitted = origin.map(|origin| self.admit_waiting(origin)).unwrap_or_default();
+        let mut forecast = self.schedule(pod);
+        if forecast.feasible.is_empty() {
+            endangered = endangered.or_else(|| self.endangered_by(pod));
+        }
+        (forecast.waits, forecast.endangered) = (overlaps, endangered);
+        admitted.into_iter().for_each(|other| self.layout.place(other, None));
+        self.layout.place(pod, origin);
+        forecast
+    }
+
+    pub(crate) fn unknown_about(&self, pod: PodId) -> Option<Unknown> {
+        unknown::check(self.incoming(pod)).err()
+    }
+
+    /// Makes a move. With `lingers`, the old pod's room stays taken, as it does in the seconds
+    /// after an eviction.
+    pub(crate) fn commit(&mut self, pod: PodId, to: Option<NodeId>, lingers: bool) {
+        let origin = self.layout.node_of(pod);
+        self.layout.place(pod, to);
+        match origin {
+            Some(origin) if lingers => self.layout.occupy(pod, origin),
+            Some(origin) => {
+                self.admit_waiting(origin);
+                self.waiting.retain(|&other| self.layout.node_of(other).is_none());
+            }
+            None => {}
+        }
+    }
+
+    /// Places the waiting pods that now fit on a node, and returns them.
+    fn admit_waiting(&mut self, node: NodeId) -> Vec<PodId> {
+        let details = self.layout.snapshot().node(node);
+        let mut admitted = Vec::new();
+        for index in 0..self.waiting.len() {
+            let incoming = self.incoming(self.waiting[index]);
+            if NodeFilters::new(incoming).check(node, details).is_ok()
+                && Filters::new(incoming).check(node, details).is_ok()
+            {
+                admitted.push(incoming.id);
+                self.layout.place(self.waiting[index], Some(node));
+            }
+        }
+        admitted
+    }
+
+    fn incoming(&self, id: PodId) -> Incoming<'_, 'a> {
+        let pod = self.layout.snapshot().pod(id);
+        Incoming { layout: &self.layout, profile: self.profiles.of(&pod.spec.scheduler), id, pod, preempting: false }
+    }
+
+    fn schedule(&self, pod: PodId) -> Forecast<'a> {
+        let incoming = self.incoming(pod);
+        let filters = Filters::new(incoming);
+        let verdicts: Vec<_> = self.layout.snapshot().nodes().map(|(id, node)| filters.check(id, node)).collect();
+        let nodes: Vec<NodeId> = verdicts.iter().positions(Result::is_ok).map(NodeId::at).collect();
+        let scores = score::totals(incoming, &filters, &nodes);
+        Forecast { verdicts, feasible: nodes.into_iter().zip(scores).collect(), waits: false, endangered: None }
+    }
+
+    /// For a pod that fits nowhere: a pod of lower priority on a node where preemption would help.
+    fn endangered_by(&self, pod: PodId) -> Option<PodId> {
+        let incoming = Incoming { preempting: true, ..self.incoming(pod) };
+        if !incoming.pod.spec.preempts || incoming.pod.spec.priority <= self.lowest_priority {
+            return None;
+        }
+        let filters = Filters::new(incoming);
+        let snapshot = self.layout.snapshot();
+        let cleared = snapshot.nodes().filter(|&(id, node)| filters.check(id, node).is_ok());
+        let mut occupants = cleared.flat_map(|(id, _)| self.layout.occupants(id)).copied();
+        occupants.find(|&other| incoming.would_preempt(other) && snapshot.pod(other).is_live())
+    }
+}

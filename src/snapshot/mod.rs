@@ -1,0 +1,301 @@
+//! The cluster at one instant, immutable and indexed.
+//!
+//! Nodes are numbered in the order of their names, and pods in the order of namespace and name.
+//! Everything downstream iterates by number, which is why a plan does not depend on input order.
+
+mod objects;
+mod selector_index;
+mod workload;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+pub(crate) use objects::{Key, Kind, Listing, Object, Objects, Unreadable};
+pub(crate) use selector_index::SelectorIndex;
+pub(crate) use workload::{Health, Workload};
+
+use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Owner, Pod, Selector, Time, Volume};
+
+/// A pod of one [`Snapshot`]. It means nothing in another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PodId(u32);
+
+/// A node of one [`Snapshot`]. It means nothing in another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct WorkloadId(u32);
+
+macro_rules! numbered {
+    ($($id:ident),*) => {$(
+        impl $id {
+            pub(crate) fn at(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub(crate) fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+numbered!(PodId, NodeId, WorkloadId);
+
+/// The cluster as it was read, before any planned move.
+#[non_exhaustive]
+pub struct Snapshot {
+    pub(crate) now: Time,
+    pub(crate) objects: Objects,
+    nodes: Vec<Arc<Node>>,
+    node_ids: HashMap<Name, NodeId>,
+    /// Nodes that could not be read, or that hold a pod which could not.
+    unknown_nodes: FixedBitSet,
+    pods: Vec<Arc<Pod>>,
+    /// For each pod, its node if that is in the snapshot, and its workload.
+    pod_links: Vec<(Option<NodeId>, WorkloadId)>,
+    workloads: Vec<Workload>,
+    /// Every namespace that has pods, in order.
+    namespaces: Vec<Namespace>,
+    budgets: SelectorIndex<Arc<Budget>>,
+    services: SelectorIndex<Selector>,
+}
+
+pub(crate) struct Namespace {
+    pub name: Name,
+    /// Without the object, only the label that the API server gives every namespace.
+    pub labels: Labels,
+    pub is_known: bool,
+    /// The name of a budget in it that could not be read, and so might cover any of its pods.
+    pub unreadable_budget: Option<Box<str>>,
+    pods: Range<usize>,
+}
+
+impl Namespace {
+    pub(crate) fn pods(&self) -> impl Iterator<Item = PodId> + use<> {
+        self.pods.clone().map(PodId::at)
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn new(objects: Objects, now: Time) -> Self {
+        Self::expecting(objects, Vec::new(), now)
+    }
+
+    /// With pods that do not exist yet but are about to: the replacements of evicted ones.
+    pub(crate) fn expecting(objects: Objects, expected: Vec<Pod>, now: Time) -> Self {
+        let nodes: Vec<Arc<Node>> = objects.of(Kind::Node).filter_map(as_node).collect();
+        let mut pods: Vec<Arc<Pod>> = objects.pods().cloned().collect();
+        if !expected.is_empty() {
+            pods.extend(expected.into_iter().map(Arc::new));
+            pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        }
+        let mut snapshot = Self {
+            now,
+            node_ids: nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), NodeId::at(index))).collect(),
+            unknown_nodes: FixedBitSet::with_capacity(nodes.len()),
+            namespaces: namespaces(&objects, &pods),
+            objects,
+            nodes,
+            pods,
+            pod_links: Vec::new(),
+            workloads: Vec::new(),
+            budgets: SelectorIndex::default(),
+            services: SelectorIndex::default(),
+        };
+        snapshot.link_pods();
+        snapshot.mark_unknown_nodes();
+        snapshot.index_selectors();
+        snapshot
+    }
+
+    fn link_pods(&mut self) {
+        let mut workloads: Vec<Workload> = Vec::new();
+        let mut by_controller: HashMap<(&Name, &Owner), WorkloadId> = HashMap::default();
+        let mut by_top_owner: HashMap<(&Name, Owner), WorkloadId> = HashMap::default();
+        let mut links = Vec::with_capacity(self.pods.len());
+        for (id, pod) in self.pods() {
+            let mut add = |owner: Owner| {
+                workloads.push(Workload { namespace: pod.namespace.clone(), owner, pods: Vec::new() });
+                WorkloadId::at(workloads.len() - 1)
+            };
+            let workload = match &pod.owner {
+                None => add(Owner::new("Pod", &pod.name)),
+                Some(owner) => *by_controller.entry((&pod.namespace, owner)).or_insert_with(|| {
+                    let top = workload::top_owner(pod, owner, self.controller_of(pod));
+                    *by_top_owner.entry((&pod.namespace, top.clone())).or_insert_with(|| add(top))
+                }),
+            };
+            if !pod.is_finished() {
+                workloads[workload.index()].pods.push(id);
+            }
+            links.push((pod.node.as_ref().and_then(|name| self.node_named(name)), workload));
+        }
+        (self.workloads, self.pod_links) = (workloads, links);
+    }
+
+    fn mark_unknown_nodes(&mut self) {
+        let unreadable = self.objects.unreadable(Kind::Node).map(|(key, _)| Name::new(&key.name));
+        let hosts = self.objects.unreadable(Kind::Pod).filter_map(|(_, remains)| remains.node.clone());
+        let unknown = unreadable.chain(hosts).filter_map(|name| self.node_ids.get(&name));
+        self.unknown_nodes.extend(unknown.map(|node| node.index()));
+    }
+
+    fn index_selectors(&mut self) {
+        for (key, object) in self.objects.of(Kind::PodDisruptionBudget).chain(self.objects.of(Kind::Service)) {
+            match object {
+                Object::Budget(budget) => {
+                    if let Some(selector) = &budget.selector {
+                        self.budgets.insert(&key.namespace, selector, budget.clone());
+                    }
+                }
+                Object::Service(Some(selector)) => self.services.insert(&key.namespace, selector, selector.clone()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Every pod, in the order of namespace and name.
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = (PodId, &Pod)> {
+        self.pods.iter().enumerate().map(|(index, pod)| (PodId::at(index), &**pod))
+    }
+
+    /// Every node, in the order of their names.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::at(index), &**node))
+    }
+
+    /// The pod with this id, which must come from this snapshot.
+    pub fn pod(&self, pod: PodId) -> &Pod {
+        &self.pods[pod.index()]
+    }
+
+    /// The node with this id, which must come from this snapshot.
+    pub fn node(&self, node: NodeId) -> &Node {
+        &self.nodes[node.index()]
+    }
+
+    /// The node that the pod is bound to.
+    pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
+        self.pod_links[pod.index()].0
+    }
+
+    pub(crate) fn shared_pod(&self, pod: PodId) -> Arc<Pod> {
+        self.pods[pod.index()].clone()
+    }
+
+    pub(crate) fn node_named(&self, name: &Name) -> Option<NodeId> {
+        self.node_ids.get(name).copied()
+    }
+
+    pub(crate) fn is_unknown(&self, node: NodeId) -> bool {
+        self.unknown_nodes.contains(node.index())
+    }
+
+    pub(crate) fn workload_id(&self, pod: PodId) -> WorkloadId {
+        self.pod_links[pod.index()].1
+    }
+
+    pub(crate) fn workload(&self, workload: WorkloadId) -> &Workload {
+        &self.workloads[workload.index()]
+    }
+
+    pub(crate) fn workload_of(&self, pod: PodId) -> &Workload {
+        self.workload(self.workload_id(pod))
+    }
+
+    pub(crate) fn namespaces(&self) -> &[Namespace] {
+        &self.namespaces
+    }
+
+    pub(crate) fn namespace(&self, name: &Name) -> Option<&Namespace> {
+        let index = self.namespaces.binary_search_by(|namespace| namespace.name.cmp(name)).ok()?;
+        Some(&self.namespaces[index])
+    }
+
+    pub(crate) fn namespace_of(&self, pod: PodId) -> &Namespace {
+        &self.namespaces[self.namespaces.partition_point(|namespace| namespace.pods.end <= pod.index())]
+    }
+
+    pub(crate) fn budgets_of(&self, pod: &Pod) -> impl Iterator<Item = &Budget> + use<'_> {
+        self.budgets.matching(&pod.namespace, &pod.labels).map(|budget| &**budget)
+    }
+
+    pub(crate) fn service_selectors_of(&self, pod: &Pod) -> impl Iterator<Item = &Selector> + use<'_> {
+        self.services.matching(&pod.namespace, &pod.labels)
+    }
+
+    pub(crate) fn controller(&self, namespace: &Name, owner: &Owner) -> Option<&Controller> {
+        match self.objects.get(owner.kind.parse().ok()?, &Key::new(namespace, &owner.name))? {
+            Object::Controller(controller) => Some(controller),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
+        self.controller(&pod.namespace, pod.owner.as_ref()?)
+    }
+
+    pub(crate) fn claim(&self, namespace: &Name, name: &str) -> Option<&Claim> {
+        match self.objects.get(Kind::PersistentVolumeClaim, &Key::new(namespace, name))? {
+            Object::Claim(claim) => Some(claim),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn volume(&self, name: &str) -> Option<&Volume> {
+        match self.objects.get(Kind::PersistentVolume, &Key::global(name))? {
+            Object::Volume(volume) => Some(volume),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn volume_limits(&self, node: NodeId) -> &[(Name, u32)] {
+        match self.objects.get(Kind::CsiNode, &Key::global(&self.node(node).name)) {
+            Some(Object::VolumeLimits(limits)) => limits,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn priority_class(&self, name: &str) -> Option<i32> {
+        match self.objects.get(Kind::PriorityClass, &Key::global(name))? {
+            Object::Priority(value) => Some(*value),
+            _ => None,
+        }
+    }
+}
+
+/// An unreadable node keeps its labels, so that it still forms its domains, and offers no room.
+fn as_node((key, object): (&Key, &Object)) -> Option<Arc<Node>> {
+    match object {
+        Object::Node(node) => Some(node.clone()),
+        Object::Unreadable(remains) => {
+            Some(Arc::new(Node { name: Name::new(&key.name), labels: remains.labels.clone(), ..Node::default() }))
+        }
+        _ => None,
+    }
+}
+
+fn namespaces(objects: &Objects, pods: &[Arc<Pod>]) -> Vec<Namespace> {
+    let unreadable_budgets: HashMap<&Name, &str> =
+        objects.unreadable(Kind::PodDisruptionBudget).map(|(key, _)| (&key.namespace, &*key.name)).collect();
+    let mut end = 0;
+    let describe = |group: &[Arc<Pod>]| {
+        let name = &group[0].namespace;
+        let labels = match objects.get(Kind::Namespace, &Key::global(name)) {
+            Some(Object::Namespace(labels)) => Some(labels.clone()),
+            _ => None,
+        };
+        end += group.len();
+        Namespace {
+            name: name.clone(),
+            is_known: labels.is_some(),
+            labels: labels.unwrap_or_else(|| Labels::new([("kubernetes.io/metadata.name", name.as_str())])),
+            unreadable_budget: unreadable_budgets.get(name).map(|&budget| budget.into()),
+            pods: end - group.len()..end,
+        }
+    };
+    pods.chunk_by(|a, b| a.namespace == b.namespace).map(describe).collect()
+}

@@ -1,0 +1,175 @@
+//! The objects of a cluster by kind and name: what a list fills and a watch keeps current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Pod, Selector, Time, Volume};
+
+/// The kinds that are read. Snapshot files hold these names, which are the API's.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::Display, strum::EnumString, strum::VariantArray,
+)]
+pub(crate) enum Kind {
+    Node,
+    Pod,
+    Namespace,
+    PodDisruptionBudget,
+    Service,
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    ReplicationController,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    #[strum(serialize = "CSINode")]
+    CsiNode,
+    PriorityClass,
+}
+
+impl Kind {
+    pub(crate) fn group(self) -> &'static str {
+        match self {
+            Self::PodDisruptionBudget => "policy",
+            Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::DaemonSet => "apps",
+            Self::CsiNode => "storage.k8s.io",
+            Self::PriorityClass => "scheduling.k8s.io",
+            _ => "",
+        }
+    }
+
+    /// Its name in URLs and RBAC rules.
+    pub(crate) fn resource(self) -> String {
+        let ending = if self == Self::PriorityClass { "es" } else { "s" };
+        format!("{self}{ending}").to_lowercase()
+    }
+
+    /// Whether no plan can be made without it.
+    pub(crate) fn is_essential(self) -> bool {
+        matches!(self, Self::Node | Self::Pod)
+    }
+}
+
+/// The namespace is empty for a kind that has none.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub namespace: Name,
+    pub name: Box<str>,
+}
+
+impl Key {
+    pub(crate) fn new(namespace: &Name, name: &str) -> Self {
+        Self { namespace: namespace.clone(), name: name.into() }
+    }
+
+    pub(crate) fn global(name: &str) -> Self {
+        Self::new(&Name::default(), name)
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{separator}{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Object {
+    Node(Arc<Node>),
+    Pod(Arc<Pod>),
+    Namespace(Labels),
+    Budget(Arc<Budget>),
+    Service(Option<Selector>),
+    Controller(Arc<Controller>),
+    Claim(Arc<Claim>),
+    Volume(Arc<Volume>),
+    /// How many volumes each CSI driver can attach to the node of this name.
+    VolumeLimits(Vec<(Name, u32)>),
+    Priority(i32),
+    Unreadable(Arc<Unreadable>),
+}
+
+impl Object {
+    fn as_pod(&self) -> Option<&Arc<Pod>> {
+        if let Self::Pod(pod) = self { Some(pod) } else { None }
+    }
+}
+
+/// What could be made out of an object that did not decode.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Unreadable {
+    pub cause: String,
+    pub labels: Labels,
+    /// The node of a pod.
+    pub node: Option<Name>,
+}
+
+pub(crate) type Listing = BTreeMap<Key, Object>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Objects {
+    /// A kind is present once it has been read in full, even when it has no objects. A listing is
+    /// copied only when it changes while a snapshot still uses it.
+    listings: BTreeMap<Kind, Arc<Listing>>,
+    /// Rises with every change.
+    pub revision: u64,
+}
+
+impl Objects {
+    pub(crate) fn replace(&mut self, kind: Kind, listing: Listing) {
+        self.revision += 1;
+        self.listings.insert(kind, Arc::new(listing));
+    }
+
+    pub(crate) fn listing_mut(&mut self, kind: Kind) -> &mut Listing {
+        self.revision += 1;
+        Arc::make_mut(self.listings.entry(kind).or_default())
+    }
+
+    pub(crate) fn get(&self, kind: Kind, key: &Key) -> Option<&Object> {
+        self.listings.get(&kind)?.get(key)
+    }
+
+    /// In the order of their keys.
+    pub(crate) fn of(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Object)> {
+        self.listings.get(&kind).into_iter().flat_map(|listing| listing.iter())
+    }
+
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.of(Kind::Pod).filter_map(|(_, object)| object.as_pod())
+    }
+
+    pub(crate) fn pods_in(&self, namespace: &Name) -> impl Iterator<Item = &Pod> {
+        let onward = self.listings.get(&Kind::Pod).into_iter().flat_map(|pods| pods.range(Key::new(namespace, "")..));
+        onward.take_while(|(key, _)| key.namespace == *namespace).filter_map(|(_, object)| Some(&**object.as_pod()?))
+    }
+
+    pub(crate) fn unreadable(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Unreadable)> {
+        self.of(kind).filter_map(|(key, object)| match object {
+            Object::Unreadable(remains) => Some((key, &**remains)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn unread_kinds(&self) -> BTreeSet<Kind> {
+        let all = <Kind as strum::VariantArray>::VARIANTS.iter().copied();
+        all.filter(|kind| !self.listings.contains_key(kind)).collect()
+    }
+
+    /// Whether this very pod is here, and not terminating.
+    pub(crate) fn has_running(&self, pod: &Pod) -> bool {
+        let found = self.get(Kind::Pod, &Key::new(&pod.namespace, &pod.name));
+        matches!(found, Some(Object::Pod(own)) if own.uid == pod.uid && own.deleted.is_none())
+    }
+
+    /// Marks an evicted pod as terminating, without waiting for the watch to say so.
+    pub(crate) fn assume_terminating(&mut self, evicted: &Pod, now: Time) {
+        if self.has_running(evicted)
+            && let Some(Object::Pod(pod)) =
+                self.listing_mut(Kind::Pod).get_mut(&Key::new(&evicted.namespace, &evicted.name))
+        {
+            Arc::make_mut(pod).deleted = Some(now);
+        }
+    }
+}

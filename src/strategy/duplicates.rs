@@ -1,0 +1,119 @@
+//! `RemoveDuplicates`: evens out a controller's identical pods over the nodes that they can use.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::scope::Namespaces;
+use crate::model::Pod;
+use crate::plan::{Cost, Goal, Planner, Strategy, Verdict};
+use crate::scheduler::Layout;
+use crate::snapshot::{NodeId, PodId, Snapshot};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Duplicates {
+    namespaces: Namespaces,
+    exclude_owner_kinds: Vec<String>,
+}
+
+impl Duplicates {
+    fn excludes(&self, kind: &str) -> bool {
+        self.exclude_owner_kinds.iter().any(|excluded| excluded == kind)
+    }
+
+    /// `Deployment` is no pod's own owner, but whoever lists it means its pods.
+    fn excludes_workload_of(&self, snapshot: &Snapshot, pod: PodId) -> bool {
+        self.excludes(&snapshot.workload_of(pod).owner.kind)
+    }
+}
+
+impl Strategy for Duplicates {
+    fn goals(&self) -> Vec<Goal> {
+        vec![Goal::Improve]
+    }
+
+    fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
+        let snapshot = planner.snapshot();
+        let examined = planner.pods().into_iter().map(|(pod, _)| pod);
+        for pod in examined.unique_by(|&pod| identity(snapshot.pod(pod))) {
+            if !self.excludes_workload_of(snapshot, pod) {
+                even_out(planner, &twins(snapshot, pod));
+            }
+        }
+    }
+
+    /// Falls exactly when the sum of the squared counts does.
+    fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        if self.excludes_workload_of(layout.snapshot(), pod) {
+            return Cost::none();
+        }
+        let others = counts(layout, twins(layout.snapshot(), pod).into_iter().filter(|&twin| twin != pod));
+        Cost::by_node(move |node| others.get(&node).copied().unwrap_or(0).into())
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.namespaces.selects(pod) && pod.owner_kind().is_some_and(|kind| !self.excludes(kind))
+    }
+}
+
+fn even_out(planner: &mut Planner<'_>, twins: &[PodId]) {
+    let snapshot = planner.snapshot();
+    let Some(&first) = twins.first() else { return };
+    let mut usable = None;
+    for round in 0.. {
+        let counts = counts(planner.layout(), twins.iter().copied());
+        let count_on = |node: &NodeId| counts.get(node).copied().unwrap_or(0);
+        let Some(most) = counts.values().copied().max().filter(|&most| most > 1) else { return };
+        let usable: &Vec<NodeId> = usable.get_or_insert_with(|| usable_nodes(planner.layout(), snapshot.pod(first)));
+        let least = usable.iter().map(count_on).min().unwrap_or(most);
+        if most < least + 2 {
+            if round == 0 {
+                let nodes = usable.len();
+                planner.report_fine(
+                    first,
+                    &format!("up to {most} replicas share a node, as even as its usable nodes ({nodes}) allow"),
+                );
+            }
+            return;
+        }
+        let crowded = twins.iter().filter_map(|&pod| Some((pod, count_on(&planner.origin(pod)?))));
+        let victims = crowded
+            .filter(|&(_, count)| count >= least + 2)
+            .sorted_by_cached_key(|&(pod, count)| (Reverse(count), planner.harm(pod)));
+        let reason = format!("up to {most} replicas share a node while another has {least}");
+        if planner.propose_one_of(victims.map(|(pod, _)| pod), &reason) == Verdict::Refused {
+            return;
+        }
+    }
+}
+
+/// Pods are duplicates when they have the same controller and the same images.
+fn identity(pod: &Pod) -> impl Eq + std::hash::Hash + use<'_> {
+    (&pod.namespace, &pod.owner, &pod.spec.images)
+}
+
+/// The pod and its live duplicates.
+fn twins(snapshot: &Snapshot, pod: PodId) -> Vec<PodId> {
+    let own = identity(snapshot.pod(pod));
+    let replicas = snapshot.workload_of(pod).pods.iter().copied();
+    replicas.filter(|&other| snapshot.pod(other).is_live() && identity(snapshot.pod(other)) == own).collect()
+}
+
+fn counts(layout: &Layout<'_>, pods: impl Iterator<Item = PodId>) -> HashMap<NodeId, u32> {
+    let mut counts = HashMap::default();
+    pods.filter_map(|pod| layout.node_of(pod)).for_each(|node| *counts.entry(node).or_default() += 1);
+    counts
+}
+
+/// The nodes that the pod could use if they were empty.
+fn usable_nodes(layout: &Layout<'_>, pod: &Pod) -> Vec<NodeId> {
+    let (tolerating, allowed) = (layout.lookup.tolerating(pod), layout.lookup.allowed(pod));
+    let is_open = |&id: &NodeId| {
+        let node = layout.snapshot().node(id);
+        !node.cordoned && node.is_destination()
+    };
+    tolerating.intersection(&allowed).map(NodeId::at).filter(is_open).collect()
+}

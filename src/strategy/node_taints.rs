@@ -1,0 +1,106 @@
+//! `RemovePodsViolatingNodeTaints`: moves pods off nodes whose taints they do not tolerate.
+
+use serde::Deserialize;
+
+use super::scope::{LabelSelector, Namespaces};
+use crate::model::{Effect, Node, Pod, Taint};
+use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy};
+use crate::scheduler::Layout;
+use crate::snapshot::PodId;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct NodeTaints {
+    namespaces: Namespaces,
+    label_selector: LabelSelector,
+    include_prefer_no_schedule: bool,
+    excluded_taints: Vec<TaintPattern>,
+    /// An empty list includes nothing.
+    included_taints: Option<Vec<TaintPattern>>,
+}
+
+/// `key` or `key=value`.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct TaintPattern(String);
+
+impl TryFrom<String> for TaintPattern {
+    type Error = String;
+
+    /// One written as for `kubectl taint` would match nothing, and so exclude nothing.
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.is_empty() || text.contains([':', ' ', ',', '*']) {
+            return Err(format!("`{text}` matches no taint; write `key` or `key=value`, without the effect"));
+        }
+        Ok(Self(text))
+    }
+}
+
+impl TaintPattern {
+    fn matches(&self, taint: &Taint) -> bool {
+        match self.0.split_once('=') {
+            Some((key, value)) => key == taint.key.as_str() && value == taint.value.as_str(),
+            None => self.0 == taint.key.as_str(),
+        }
+    }
+}
+
+impl NodeTaints {
+    /// `NoExecute` is left to Kubernetes, which evicts for it by itself.
+    fn untolerated<'a>(goal: Goal, pod: &'a Pod, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+        let effect = if goal == Goal::Comply { Effect::NoSchedule } else { Effect::PreferNoSchedule };
+        node.taints.iter().filter(move |taint| taint.effect == effect && !taint.is_tolerated(&pod.spec.tolerations))
+    }
+
+    fn acts_on(&self, taint: &Taint) -> bool {
+        let is_in = |patterns: &[TaintPattern]| patterns.iter().any(|pattern| pattern.matches(taint));
+        self.included_taints.as_deref().is_none_or(is_in) && !is_in(&self.excluded_taints)
+    }
+}
+
+impl Strategy for NodeTaints {
+    fn goals(&self) -> Vec<Goal> {
+        if self.include_prefer_no_schedule { vec![Goal::Comply, Goal::Improve] } else { vec![Goal::Comply] }
+    }
+
+    fn propose(&self, goal: Goal, planner: &mut Planner<'_>) {
+        let snapshot = planner.snapshot();
+        let mut victims = Vec::new();
+        for (pod, node) in planner.pods() {
+            let taints = |goal: Goal| Self::untolerated(goal, snapshot.pod(pod), snapshot.node(node));
+            let mut leave = |taint: &Taint, why: &str| {
+                planner.report_fine(pod, &format!("the taint {taint} on {} {why}", snapshot.node(node).name));
+            };
+            if let Some(taint) = taints(goal).find(|taint| self.acts_on(taint)) {
+                victims.push((pod, taint));
+            } else if let Some(taint) = taints(goal).next() {
+                leave(taint, "is left out by includedTaints or excludedTaints");
+            } else if let Some(taint) = taints(Goal::Improve).find(|_| !self.include_prefer_no_schedule) {
+                leave(taint, "counts only with includePreferNoSchedule");
+            }
+        }
+        victims.sort_by_cached_key(|&(pod, _)| planner.harm(pod));
+        for (pod, taint) in victims {
+            planner.propose(pod, &format!("it does not tolerate its node's taint {taint}"));
+        }
+    }
+
+    fn cost<'a>(&'a self, goal: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        let snapshot = layout.snapshot();
+        Cost::by_node(move |node| {
+            Self::untolerated(goal, snapshot.pod(pod), snapshot.node(node)).any(|taint| self.acts_on(taint)).into()
+        })
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.namespaces.selects(pod) && self.label_selector.0.matches(&pod.labels)
+    }
+
+    fn validate(&self) -> Result<(), InvalidArgs> {
+        if self.included_taints.is_some() && !self.excluded_taints.is_empty() {
+            let cause = "`includedTaints` and `excludedTaints` are both set";
+            return Err(InvalidArgs::new("includedTaints", cause, "keep one of them"));
+        }
+        Ok(())
+    }
+}

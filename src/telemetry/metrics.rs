@@ -1,0 +1,142 @@
+//! The Prometheus series. Those that begin with `descheduler_` have upstream's names and labels.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram, with_local_recorder};
+use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusRecorder};
+
+use super::evicted_pods::{EvictedPods, Retention};
+use crate::evict::{Attempt, Fate};
+use crate::model::Time;
+use crate::plan::{Plan, Step};
+
+// Upstream serves each of these three under a deprecated name too.
+const EVICTIONS: [&str; 2] = ["descheduler_pods_evicted_total", "descheduler_pods_evicted"];
+const CYCLE_TIME: [&str; 2] = ["descheduler_loop_duration_seconds", "descheduler_descheduler_loop_duration_seconds"];
+const STRATEGY_TIME: [&str; 2] =
+    ["descheduler_strategy_duration_seconds", "descheduler_descheduler_strategy_duration_seconds"];
+const BUILD: &str = "descheduler_build_info";
+const CYCLES: &str = "rebalancer_cycles_total";
+const LAST_GOOD_CYCLE: &str = "rebalancer_last_successful_cycle_timestamp_seconds";
+const PLANNED: &str = "rebalancer_planned_evictions";
+const DEFERRED: &str = "rebalancer_deferred_evictions";
+const HELD: &str = "rebalancer_pods_held";
+const EVICTED_POD: &str = "rebalancer_pod_eviction_timestamp_seconds";
+
+/// A strategy's histogram leaves out the last two.
+const BUCKETS: [f64; 15] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0];
+
+pub(crate) struct Metrics {
+    lasting: PrometheusRecorder,
+    passing: Mutex<Passing>,
+}
+
+/// Series that have to disappear again. They go through a new recorder at each scrape.
+struct Passing {
+    evicted: EvictedPods,
+    /// By reason and strategy, in the last plan.
+    held: BTreeMap<(&'static str, String), u32>,
+}
+
+impl Metrics {
+    pub(crate) fn new(retention: Retention) -> Result<Self, BuildError> {
+        let lasting = PrometheusBuilder::new()
+            .set_buckets(&BUCKETS)?
+            .set_buckets_for_metric(Matcher::Suffix("strategy_duration_seconds".into()), &BUCKETS[..13])?
+            .build_recorder();
+        with_local_recorder(&lasting, || {
+            for ((evictions, cycle_time), strategy_time) in EVICTIONS.into_iter().zip(CYCLE_TIME).zip(STRATEGY_TIME) {
+                describe_counter!(evictions, "Eviction requests that were answered, by result.");
+                describe_histogram!(cycle_time, "How long a cycle took, waiting for replacements included.");
+                describe_histogram!(strategy_time, "How long a strategy took to plan.");
+            }
+            describe_gauge!(BUILD, "Always 1; the labels give the version.");
+            describe_counter!(CYCLES, "Cycles, by result.");
+            describe_gauge!(LAST_GOOD_CYCLE, "When the last successful cycle ended.");
+            describe_gauge!(PLANNED, "Evictions in the last plan, also in a dry run.");
+            describe_gauge!(DEFERRED, "Planned evictions that the last cycle left to a later one.");
+            let build = [
+                ("AppVersion", concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"))),
+                ("DeschedulerVersion", concat!("v", env!("CARGO_PKG_VERSION"))),
+                ("GoVersion", ""),
+                ("GitBranch", ""),
+                ("GitSha1", ""),
+            ];
+            gauge!(BUILD, &build).set(1);
+            for result in ["success", "error"] {
+                counter!(CYCLES, "result" => result).increment(0);
+            }
+        });
+        Ok(Self {
+            lasting,
+            passing: Mutex::new(Passing { evicted: EvictedPods::new(retention), held: BTreeMap::new() }),
+        })
+    }
+
+    pub(crate) fn record_plan<'a>(&self, plan: &Plan, times: impl Iterator<Item = (&'a Step, Duration)>) {
+        with_local_recorder(&self.lasting, || {
+            gauge!(PLANNED).set(plan.evictions.len() as f64);
+            for (step, time) in times {
+                let labels = [("strategy", step.name.clone()), ("profile", step.profile.clone())];
+                STRATEGY_TIME.into_iter().for_each(|name| histogram!(name, &labels).record(time));
+            }
+        });
+        let held = &mut self.passing().held;
+        held.clear();
+        plan.held.iter().for_each(|pod| *held.entry((pod.cause, pod.subject.strategy.clone())).or_default() += 1);
+    }
+
+    /// Only what the API accepted or turned down counts.
+    pub(crate) fn record_attempt(&self, attempt: &Attempt, now: Time) {
+        let result = match attempt.result {
+            Fate::Evicted => "success",
+            _ if attempt.is_error() => "error",
+            _ => return,
+        };
+        let subject = &attempt.subject;
+        let labels = [
+            ("result", result.to_owned()),
+            ("strategy", subject.strategy.clone()),
+            ("profile", subject.profile.clone()),
+            ("namespace", subject.namespace.clone()),
+            ("node", subject.node.clone()),
+        ];
+        with_local_recorder(&self.lasting, || {
+            EVICTIONS.into_iter().for_each(|name| counter!(name, &labels).increment(1))
+        });
+        self.passing().evicted.record(subject, result, now);
+    }
+
+    pub(crate) fn record_cycle(&self, succeeded: bool, attempts: &[Attempt], time: Duration, now: Time) {
+        with_local_recorder(&self.lasting, || {
+            CYCLE_TIME.into_iter().for_each(|name| histogram!(name).record(time));
+            gauge!(DEFERRED).set(attempts.iter().filter(|attempt| attempt.result == Fate::Deferred).count() as f64);
+            if succeeded {
+                gauge!(LAST_GOOD_CYCLE).set(now as f64);
+            }
+            counter!(CYCLES, "result" => if succeeded { "success" } else { "error" }).increment(1);
+        });
+        // Without this, histogram samples pile up for as long as nobody scrapes.
+        self.lasting.handle().run_upkeep();
+    }
+
+    pub(super) fn render(&self) -> String {
+        let scrape = PrometheusBuilder::new().build_recorder();
+        with_local_recorder(&scrape, || {
+            describe_gauge!(EVICTED_POD, "When this pod was evicted, or its eviction failed. Each series expires.");
+            describe_gauge!(HELD, "Pods that the last plan held back, by reason.");
+            let mut passing = self.passing();
+            passing.evicted.current().for_each(|(labels, time)| gauge!(EVICTED_POD, labels).set(time as f64));
+            for ((reason, strategy), count) in &passing.held {
+                gauge!(HELD, "reason" => *reason, "strategy" => strategy.clone()).set(*count);
+            }
+        });
+        self.lasting.handle().render() + &scrape.handle().render()
+    }
+
+    fn passing(&self) -> MutexGuard<'_, Passing> {
+        self.passing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
