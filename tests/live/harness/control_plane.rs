@@ -1,0 +1,164 @@
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, in a temporary directory.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::client::Client;
+use super::port::Port;
+use super::process::Process;
+use super::{User, audit, until};
+
+pub struct ControlPlane {
+    /// Signed in as an administrator.
+    pub api: Client,
+    admin: User,
+    // Fields drop in order: the processes end before their ports and directory go.
+    api_server: Option<Process>,
+    others: Vec<Process>,
+    api_port: Port,
+    etcd_port: Port,
+    etcd_peer_port: Port,
+    dir: TempDir,
+}
+
+impl ControlPlane {
+    /// Starts all but the scheduler, so that a test can place pods itself.
+    pub fn start() -> Self {
+        let dir = TempDir::new().unwrap();
+        let api_port = Port::reserve();
+        let server = format!("https://127.0.0.1:{api_port}");
+        let token = "admin";
+        let mut plane = Self {
+            api: Client::new(&server, Some(token)),
+            admin: User::new(&server, Some(&dir.path().join("apiserver.crt")), token),
+            api_server: None,
+            others: Vec::new(),
+            api_port,
+            etcd_port: Port::reserve(),
+            etcd_peer_port: Port::reserve(),
+            dir,
+        };
+        plane.start_etcd();
+        plane.start_api_server();
+        plane.start_controllers();
+        plane
+    }
+
+    fn start_etcd(&mut self) {
+        let clients = format!("http://127.0.0.1:{}", self.etcd_port);
+        let peers = format!("http://127.0.0.1:{}", self.etcd_peer_port);
+        self.others.push(Process::spawn(self.command("etcd").args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            &format!("--listen-client-urls={clients}"),
+            &format!("--advertise-client-urls={clients}"),
+            &format!("--listen-peer-urls={peers}"),
+            &format!("--initial-advertise-peer-urls={peers}"),
+            &format!("--initial-cluster=default={peers}"),
+        ])));
+    }
+
+    pub fn start_api_server(&mut self) {
+        self.write("tokens.csv", &format!("{},admin,admin,system:masters\n", self.admin.token()));
+        self.write("audit-policy.yaml", audit::POLICY);
+        let mut server = Process::spawn(self.command("kube-apiserver").args([
+            &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port),
+            &format!("--secure-port={}", self.api_port),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            // The reconciler refuses a loopback address.
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.2.0.0/16",
+            "--cert-dir=.",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            // The serving key, which the server makes for itself, signs tokens too.
+            "--service-account-key-file=apiserver.key",
+            "--service-account-signing-key-file=apiserver.key",
+            "--service-account-issuer=https://127.0.0.1",
+            // No node controller runs to lift the not-ready taint.
+            "--disable-admission-plugins=TaintNodesByCondition",
+            "--audit-policy-file=audit-policy.yaml",
+            "--audit-log-path=audit.log",
+        ]));
+        until("kube-apiserver is ready", || {
+            server.assert_running();
+            self.api.text("/readyz").is_some()
+        });
+        self.api_server = Some(server);
+    }
+
+    pub fn kill_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    fn start_controllers(&mut self) {
+        self.others.push(Process::spawn(self.command("kube-controller-manager").args([
+            &format!("--kubeconfig={}", self.admin.kubeconfig().display()),
+            "--controllers=deployment,replicaset,statefulset,disruption",
+            "--leader-elect=false",
+            "--secure-port=0",
+        ])));
+    }
+
+    pub fn start_scheduler(&mut self, profile: &Value) {
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": self.admin.kubeconfig()},
+            "leaderElection": {"leaderElect": false},
+            "profiles": [profile],
+        });
+        fs::write(self.scheduler_config(), serde_yaml::to_string(&config).unwrap()).unwrap();
+        let mut command = self.command("kube-scheduler");
+        self.others.push(Process::spawn(command.arg("--secure-port=0").arg("--config").arg(self.scheduler_config())));
+    }
+
+    pub fn scheduler_config(&self) -> PathBuf {
+        self.dir.path().join("scheduler.yaml")
+    }
+
+    pub fn user_with_token(&self, token: &str) -> User {
+        User::new(self.admin.server(), Some(&self.dir.path().join("apiserver.crt")), token)
+    }
+
+    /// Every request so far that would change something, the harness's and the control plane's aside.
+    pub fn writes(&self) -> Vec<audit::Request> {
+        audit::writes(&self.dir.path().join("audit.log"))
+    }
+
+    /// Runs kubectl as an administrator, and returns what it printed.
+    pub fn kubectl(&self, args: &[&str]) -> String {
+        let mut command = self.command("kubectl");
+        command.arg("--kubeconfig").arg(self.admin.kubeconfig()).args(["--cache-dir=kubectl", "--request-timeout=2m"]);
+        let output = command.args(args).output().unwrap();
+        assert!(output.status.success(), "kubectl {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let path = installation().join("bin").join(program);
+        let path = std::path::absolute(path).unwrap();
+        assert!(path.exists(), "{} is missing: run tests/install-control-plane", path.display());
+        let mut command = Command::new(path);
+        command.current_dir(&self.dir).env_clear();
+        command
+    }
+
+    fn write(&self, name: &str, content: &str) {
+        fs::write(self.dir.path().join(name), content).unwrap();
+    }
+}
+
+/// Where `tests/install-control-plane` puts the programs.
+fn installation() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    variable("REBALANCER_CONTROL_PLANE").unwrap_or_else(|| {
+        let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
+        cache.join("rebalancer/control-plane")
+    })
+}

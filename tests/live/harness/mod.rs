@@ -1,0 +1,30 @@
+//! What a live test is written with: describe a [`Cluster`], make a user in it, and run [`Rebalancer`] as that user.
+//!
+//! Tests are synchronous. They wait for a condition with [`until`], and dropping a value ends what it started.
+
+mod audit;
+mod client;
+mod cluster;
+mod control_plane;
+mod kubelets;
+mod metrics;
+mod node;
+mod pod;
+mod port;
+mod process;
+mod rebalancer;
+mod role;
+mod user;
+mod wait;
+mod workload;
+
+pub use cluster::Cluster;
+pub use node::Node;
+pub use rebalancer::Rebalancer;
+pub use role::{KINDS_READ, Role};
+pub use user::User;
+pub use wait::{until, until_some};
+pub use workload::Workload;
+
+/// Where every workload lives.
+pub const NAMESPACE: &str = "shop";

@@ -1,0 +1,33 @@
+//! A node as a test describes it.
+
+use serde_json::{Value, json};
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+pub struct Node(pub(super) Value);
+
+impl Node {
+    /// A ready node with 4 CPUs and 16 GiB.
+    pub fn new(name: &str) -> Self {
+        let room = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
+        Self(json!({
+            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        }))
+    }
+
+    pub fn zone(mut self, zone: &str) -> Self {
+        self.0["metadata"]["labels"][ZONE] = json!(zone);
+        self
+    }
+
+    /// Adds a `NoSchedule` taint that no workload tolerates.
+    pub fn tainted(mut self) -> Self {
+        self.0["spec"]["taints"] = taints();
+        self
+    }
+}
+
+pub fn taints() -> Value {
+    json!([{"key": "retiring", "effect": "NoSchedule"}])
+}

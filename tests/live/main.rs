@@ -1,0 +1,14 @@
+//! Tests of the binary against a real control plane on loopback. Only the kubelets are a stand-in.
+//!
+//! `tests/run` installs the control plane and runs the core; `tests/run --all` adds the tests marked slow.
+//! Once it is installed, `cargo test --test live -- --include-ignored NAME` runs one test.
+
+mod harness;
+mod policy;
+
+mod access;
+mod draining;
+mod lifecycle;
+mod scheduler_config;
+mod snapshots;
+mod zones;

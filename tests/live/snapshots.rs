@@ -1,0 +1,77 @@
+//! Planning from a file gives what planning from the cluster gives.
+
+use serde_json::json;
+
+use crate::harness::{Cluster, KINDS_READ, Node, Rebalancer, Role, Workload};
+
+const POLICY: &str = "
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: everything
+    pluginConfig:
+      - name: RemovePodsViolatingTopologySpreadConstraint
+        args:
+          constraints: [DoNotSchedule, ScheduleAnyway]
+    plugins:
+      deschedule:
+        enabled: [RemovePodsViolatingNodeTaints]
+      balance:
+        enabled: [RemovePodsViolatingTopologySpreadConstraint, RemoveDuplicates]
+";
+
+#[test]
+fn files_give_the_plan_of_the_cluster_they_came_from() {
+    let cluster = Cluster::new(
+        [
+            Node::new("a1").zone("a"),
+            Node::new("b1").zone("b"),
+            Node::new("c1").zone("c"),
+            Node::new("old").zone("a").tainted(),
+        ],
+        [
+            Workload::deployment("web", &["a1", "a1", "b1"]).soft_zone_spread(),
+            Workload::deployment("api", &["b1", "b1"]),
+            Workload::stateful_set("db", &["old", "c1"]),
+            Workload::deployment("cache", &["old", "a1"]).empty_dir(),
+            Workload::deployment("ledger", &["old", "c1"]).budget("frozen", 0),
+        ],
+    );
+    let user = cluster.user(Role::complete());
+
+    let live = Rebalancer::plan(POLICY).user(&user).run().exits(0);
+    assert!(!live.array("evictions").is_empty(), "{live}");
+    assert!(live.holds("cache", "LocalStorage") && live.holds("ledger", "Budget"), "{live}");
+
+    let snapshot = Rebalancer::snapshot().user(&user).run().exits(0).stdout;
+    assert_eq!(Rebalancer::plan(POLICY).file("--snapshot", &snapshot).run().exits(0).stdout, live.stdout);
+
+    for format in ["yaml", "json"] {
+        let dump = cluster.control_plane.kubectl(&["get", &KINDS_READ.join(","), "-A", "-o", format]);
+        let offline = Rebalancer::plan(POLICY).file("--snapshot", &dump).run().exits(0);
+        assert_eq!(offline.array("evictions"), live.array("evictions"), "from {format}");
+        assert_eq!(offline.array("held"), live.array("held"), "from {format}");
+    }
+
+    let dry_run = || Rebalancer::once(POLICY).user(&user).args(["--dry-run"]).run().exits(0).reports("frozen").stdout;
+    assert_eq!(dry_run(), dry_run());
+}
+
+#[test]
+fn a_snapshot_leaves_out_what_may_be_secret() {
+    let web = Workload::deployment("web", &["a1"])
+        .container("env", json!([{"name": "PASSWORD", "value": "secret-in-env"}]))
+        .container("command", json!(["serve", "secret-in-command"]))
+        .container("args", json!(["--token=secret-in-args"]))
+        .annotation("kubectl.kubernetes.io/last-applied-configuration", r#"{"value":"secret-in-annotation"}"#);
+    let cluster = Cluster::new([Node::new("a1")], [web]);
+    let pod = cluster.kubelets.pods("web").remove(0).name;
+
+    let snapshot = Rebalancer::snapshot().user(&cluster.user(Role::complete())).run().exits(0).reports(&pod).stdout;
+
+    let stored = cluster.control_plane.kubectl(&["get", "pods", "-A", "-o", "json"]);
+    for secret in ["secret-in-env", "secret-in-command", "secret-in-args", "secret-in-annotation", "last-applied"] {
+        assert!(stored.contains(secret), "the cluster lacks {secret}");
+        assert!(!snapshot.contains(secret), "the snapshot holds {secret}");
+    }
+}
