@@ -214,3 +214,86 @@ impl<'de> Visitor<'de> for Items<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::plan::{Plan, plan};
+    use crate::testing::{NOW, TAINTS, World, policy};
+
+    fn world() -> World {
+        World::new("a1 b1 c1").taint("a1").app("web", "a1 b1", "").app("db", "a1", "").budget("guard", "db", [0, 1, 1])
+    }
+
+    fn planned(text: &str) -> Result<Plan, String> {
+        let snapshot = read(text.as_bytes()).map_err(|error| error.to_string())?;
+        Ok(plan(&snapshot, &policy(&[(TAINTS, "")], "").config))
+    }
+
+    fn saved(world: &World) -> String {
+        let slim = |kind: Kind| {
+            let items = world.items.iter().filter(|item| item["kind"] == kind.to_string());
+            items.map(|item| wire::slim(kind, &item.to_string()).to_string()).collect()
+        };
+        let lists = Kind::VARIANTS.iter().map(|&kind| (kind, slim(kind))).collect();
+        let mut text = Vec::new();
+        Saved { taken_at: Timestamp::from_second(NOW).unwrap(), lists }.write(&mut text).unwrap();
+        String::from_utf8(text).unwrap()
+    }
+
+    #[test]
+    fn a_saved_cluster_gives_the_same_plan_with_its_time_and_its_unreadable_objects() {
+        let world =
+            world().app("odd", "c1", "").cpu("odd-*", "lots").app("api", "a1 b1 b1", "").unready("api-2", 60, 90_000);
+        assert_eq!(planned(&saved(&world)), Ok(world.plan(&[(TAINTS, "")], "")));
+    }
+
+    #[test]
+    fn a_saved_cluster_holds_no_settings_of_containers_even_if_they_do_not_decode() {
+        let secrets = "metadata: {annotations: {last-applied: SECRET}}, \
+            spec: {containers: [{name: app, args: [SECRET], command: [SECRET], env: [{name: A, value: SECRET}]}]}";
+        let text = saved(&world().patch("web-*", secrets).patch("web-1", "spec: {priority: high}"));
+        assert!(text.contains("web-0") && text.contains("web-1") && !text.contains("SECRET"));
+    }
+
+    #[test]
+    fn every_shape_of_dump_gives_the_same_plan() {
+        let mut items = world().items;
+        items.push(json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "spec": 1}));
+        items.push(json!({"apiVersion": "v1", "kind": "ConfigMap"}));
+        let list = json!({"apiVersion": "v1", "items": items, "kind": "List"});
+        let expected = planned(&list.to_string()).unwrap();
+        assert_eq!((expected.victims(), expected.held[0].cause), (vec!["web-0"], "Budget"));
+        let shapes = [
+            serde_yaml::to_string(&list).unwrap(),
+            items.iter().map(|item| serde_yaml::to_string(item).unwrap()).join("---\n") + "---\n",
+            format!("\n{list}\n{list}\n"),
+        ];
+        for shape in shapes {
+            assert_eq!(planned(&shape).as_ref(), Ok(&expected), "{shape}");
+        }
+    }
+
+    #[test]
+    fn a_partial_newer_or_contradictory_file_is_refused() {
+        let (text, items) = (saved(&world()), world().items);
+        let yaml = serde_yaml::to_string(&json!({"items": items, "kind": "List"})).unwrap();
+        let twice = [items.clone(), world().cpu("web-0", "1").items].concat();
+        let cases = [
+            (text[..text.len() / 2].to_owned(), "EOF"),
+            (yaml.replace("kind: List\n", ""), "cut off"),
+            (text.replace(r#""formatVersion":1"#, r#""formatVersion":2"#), "formatVersion 2"),
+            (json!({"items": World::new("a1").items, "kind": "List"}).to_string(), "no pods"),
+            (json!({"items": twice, "kind": "List"}).to_string(), "shop/web-0 is there twice"),
+            (String::new(), "no nodes"),
+            ("just text".to_owned(), "Kubernetes objects"),
+            (format!("{{\"a\":{}", "[".repeat(1000)), "recursion limit"),
+        ];
+        for (text, cause) in cases {
+            assert!(planned(&text).unwrap_err().contains(cause), "{cause}: {:?}", planned(&text));
+        }
+    }
+}

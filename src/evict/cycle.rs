@@ -186,7 +186,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         self.idle = None;
         if matches!(reply, Reply::Accepted | Reply::Gone) {
             // Whoever removed it, its workload is now a replica short.
-            self.evictor.unseen.push(eviction.victim.clone());
+            self.evictor.unseen.push(eviction.clone());
         } else {
             self.ledger.withdraw(&eviction.victim);
         }

@@ -12,20 +12,18 @@ use tokio::time::Instant;
 
 use crate::model::{Name, Owner, Phase, Pod, Shared, Time};
 use crate::plan::{Eviction, Outcome};
-use crate::snapshot::{Objects, Snapshot};
+use crate::snapshot::{Key, Kind, Object, Objects, Snapshot};
 
 /// How long a budget's status may take to show that a replacement is ready.
 const BUDGET_LAG: Duration = Duration::from_secs(5);
 
 /// The evictions from one controller.
 struct Flight {
-    workload: String,
-    budgets: Vec<String>,
     /// The controller's pods at the first eviction. Any other is a replacement.
     known: HashSet<Box<str>>,
     began: Time,
-    /// Each with whether it will be replaced.
-    victims: Vec<(Arc<Pod>, bool)>,
+    /// Never empty.
+    evictions: Vec<Eviction>,
     stage: Stage,
 }
 
@@ -59,24 +57,21 @@ impl Ledger {
             let neighbours = snapshot.namespace(&victim.namespace).into_iter().flat_map(|namespace| namespace.pods());
             let replicas = neighbours.map(|pod| snapshot.pod(pod)).filter(|pod| pod.owner == victim.owner);
             Flight {
-                workload: eviction.subject.workload.clone(),
-                budgets: Vec::new(),
                 known: replicas.map(|pod| pod.uid.clone()).collect(),
                 began: snapshot.now,
-                victims: Vec::new(),
+                evictions: Vec::new(),
                 stage: Stage::Scheduling,
             }
         });
-        flight.budgets.extend(eviction.budget.clone());
-        flight.victims.push((victim.clone(), eviction.landing.outcome != Outcome::NotReplaced));
+        flight.evictions.push(eviction.clone());
         flight.stage = Stage::Scheduling;
     }
 
     /// The request was refused.
     pub(super) fn withdraw(&mut self, victim: &Pod) {
         let Some(flight) = self.0.get_mut(&key(victim)) else { return };
-        flight.victims.retain(|(own, _)| own.uid != victim.uid);
-        if flight.victims.is_empty() {
+        flight.evictions.retain(|own| own.victim.uid != victim.uid);
+        if flight.evictions.is_empty() {
             self.0.remove(&key(victim));
         }
     }
@@ -88,8 +83,8 @@ impl Ledger {
             let replicas: Vec<&Pod> = objects.pods_in(namespace).filter(|pod| pod.owner == *owner).collect();
             expected.extend(flight.advance(&replicas, now));
         }
-        for (victim, _) in self.0.values().flat_map(|flight| &flight.victims) {
-            objects.assume_terminating(victim, now);
+        for eviction in self.0.values().flat_map(|flight| &flight.evictions) {
+            eviction.assume(&mut objects, now);
         }
         Snapshot::expecting(objects, expected, now)
     }
@@ -101,8 +96,8 @@ impl Ledger {
 
     /// Whether one of them may still be charged to the same budget.
     pub(super) fn charges(&self, eviction: &Eviction) -> bool {
-        let under_budget =
-            self.in_namespace(eviction).filter(|flight| eviction.budget.iter().any(|own| flight.budgets.contains(own)));
+        let shares_budget = |own: &Eviction| own.budget.is_some() && own.budget == eviction.budget;
+        let under_budget = self.in_namespace(eviction).filter(|flight| flight.evictions.iter().any(shares_budget));
         under_budget.chain(self.of_workload(eviction)).any(|flight| match flight.stage {
             Stage::Settled(since) => since.elapsed() < BUDGET_LAG,
             _ => true,
@@ -128,7 +123,7 @@ impl Ledger {
     }
 
     fn of_workload(&self, eviction: &Eviction) -> impl Iterator<Item = &Flight> {
-        self.in_namespace(eviction).filter(|flight| flight.workload == eviction.subject.workload)
+        self.in_namespace(eviction).filter(|flight| flight.evictions[0].subject.workload == eviction.subject.workload)
     }
 }
 
@@ -138,9 +133,10 @@ impl Flight {
         let has_arrived = |pod: &Pod| pod.is_live() || (pod.phase == Phase::Succeeded && pod.created >= self.began);
         let arrivals: Vec<&&Pod> =
             replicas.iter().filter(|pod| !self.known.contains(&pod.uid) && has_arrived(pod)).collect();
-        let awaited = self.victims.iter().filter(|(_, is_replaced)| *is_replaced).skip(arrivals.len());
-        let stand_ins: Vec<Pod> = awaited.map(|(victim, _)| replacement_of(victim, now)).collect();
-        let is_victim = |pod: &Pod| self.victims.iter().any(|(victim, _)| victim.uid == pod.uid);
+        let awaited =
+            self.evictions.iter().filter(|own| own.landing.outcome != Outcome::NotReplaced).skip(arrivals.len());
+        let stand_ins: Vec<Pod> = awaited.map(|own| replacement_of(&own.victim, now)).collect();
+        let is_victim = |pod: &Pod| self.evictions.iter().any(|own| own.victim.uid == pod.uid);
         self.stage = if !stand_ins.is_empty() || arrivals.iter().any(|pod| pod.node.is_none()) {
             Stage::Scheduling
         } else if replicas.iter().any(|pod| is_victim(pod) && !pod.is_finished()) {
@@ -153,6 +149,23 @@ impl Flight {
             Stage::Settled(Instant::now())
         };
         stand_ins
+    }
+}
+
+impl Eviction {
+    /// Shows the pod as terminating and its budget as charged, if the watch does not yet.
+    pub(super) fn assume(&self, objects: &mut Objects, now: Time) {
+        if !objects.has_running(&self.victim) {
+            return;
+        }
+        objects.assume_terminating(&self.victim, now);
+        if let Some(name) = self.budget.as_ref().filter(|_| self.victim.is_ready())
+            && let Some(Object::Budget(budget)) =
+                objects.listing_mut(Kind::PodDisruptionBudget).get_mut(&Key::new(&self.victim.namespace, name))
+        {
+            let budget = Arc::make_mut(budget);
+            (budget.allowed, budget.healthy) = (budget.allowed.saturating_sub(1), budget.healthy.saturating_sub(1));
+        }
     }
 }
 

@@ -9,7 +9,6 @@ mod ledger;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use api::Api;
@@ -18,7 +17,7 @@ use bucket::Bucket;
 pub(crate) use cycle::Bounds;
 use cycle::Cycle;
 
-use crate::model::{Pod, Time};
+use crate::model::Time;
 use crate::plan::{Config, Eviction};
 use crate::snapshot::{Objects, Snapshot};
 
@@ -53,8 +52,8 @@ pub(crate) type Listener<'a> = &'a mut dyn FnMut(&Eviction, &Attempt);
 /// Lives across cycles, so that a short interval cannot get around the rate or the pace.
 pub(crate) struct Evictor {
     bucket: Bucket,
-    /// Evicted pods that the watch has not shown as terminating yet.
-    unseen: Vec<Arc<Pod>>,
+    /// Evictions that the watch does not show yet.
+    unseen: Vec<Eviction>,
 }
 
 impl Evictor {
@@ -69,8 +68,8 @@ impl Evictor {
 
     fn objects(&mut self, cluster: &impl Cluster) -> Option<Objects> {
         let mut objects = cluster.objects()?;
-        self.unseen.retain(|pod| objects.has_running(pod));
-        self.unseen.iter().for_each(|pod| objects.assume_terminating(pod, cluster.now()));
+        self.unseen.retain(|eviction| objects.has_running(&eviction.victim));
+        self.unseen.iter().for_each(|eviction| eviction.assume(&mut objects, cluster.now()));
         Some(objects)
     }
 

@@ -1,1 +1,243 @@
+use std::time::Duration;
 
+use itertools::Itertools;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::*;
+use crate::plan;
+use crate::policy::Policy;
+use crate::snapshot::{Key, Kind};
+use crate::testing::{Simulation, TAINTS, World, policy};
+
+const DEADLINE: Duration = Duration::from_secs(90);
+
+fn draining(replicas: usize) -> World {
+    World::new("a1 b1 c1").taint("a1").app("web", &"a1 ".repeat(replicas), "")
+}
+
+/// That many workloads, each with one pod to move.
+fn many(workloads: usize) -> World {
+    (0..workloads).fold(World::new("a1 b1 c1").taint("a1"), |world, index| world.app(&format!("app{index}"), "a1", ""))
+}
+
+struct Run {
+    cluster: Simulation,
+    policy: Policy,
+    evictor: Evictor,
+    deadline: Duration,
+    stop: CancellationToken,
+}
+
+impl Run {
+    fn new(world: &World, top: &str) -> Self {
+        let policy = policy(&[(TAINTS, "")], top);
+        let evictor = Evictor::new(policy.evictions_per_second, policy.eviction_burst);
+        Self { cluster: Simulation::new(world), policy, evictor, deadline: DEADLINE, stop: CancellationToken::new() }
+    }
+
+    fn answering(self, replies: impl IntoIterator<Item = Reply>) -> Self {
+        self.cluster.script.borrow_mut().extend(replies);
+        self
+    }
+
+    fn plan(&mut self) -> plan::Plan {
+        plan::plan(&self.evictor.snapshot(&self.cluster).unwrap(), &self.policy.config)
+    }
+
+    async fn carry_out(&mut self, plan: &plan::Plan) -> Vec<Attempt> {
+        let bounds = Bounds { began: Instant::now(), deadline: self.deadline, stop: self.stop.clone() };
+        let attempts =
+            self.evictor.carry_out(&self.cluster, &self.policy.config, &plan.evictions, &bounds, &mut |_, _| {}).await;
+        assert_eq!(
+            attempts.iter().map(|attempt| &attempt.subject.pod).sorted().collect_vec(),
+            plan.victims().iter().sorted().collect_vec()
+        );
+        attempts
+    }
+
+    async fn cycle(&mut self) -> Vec<Attempt> {
+        let plan = self.plan();
+        self.carry_out(&plan).await
+    }
+
+    fn times(&self) -> Vec<u128> {
+        self.cluster.requests.borrow().iter().map(|(time, _)| *time).collect()
+    }
+
+    fn fewest_ready(&self, app: &str) -> usize {
+        self.cluster.fewest_ready.borrow()[app]
+    }
+}
+
+fn fates(attempts: &[Attempt]) -> String {
+    attempts.iter().map(|attempt| attempt.result).join(" ")
+}
+
+#[tokio::test(start_paused = true)]
+async fn evicts_a_burst_of_five_and_then_five_a_second() {
+    let mut run = Run::new(&many(9), "");
+    run.cycle().await;
+    assert_eq!(run.times(), [0, 0, 0, 0, 0, 200, 400, 600, 800]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rate_and_burst_are_settable_and_hold_across_cycles() {
+    let mut run = Run::new(&many(5), "evictionsPerSecond: 0.5\nevictionBurst: 2\nmaxNoOfPodsToEvictTotal: 3");
+    run.cycle().await;
+    run.cycle().await;
+    assert_eq!(run.times(), [0, 0, 2000, 4000, 6000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workloads_next_eviction_waits_for_the_replacement_while_others_go_on() {
+    let mut run = Run::new(&draining(3).app("api", "a1 a1", ""), "");
+    assert_eq!(fates(&run.cycle().await), ["evicted"; 5].join(" "));
+    assert_eq!(run.times(), [0, 0, 4000, 4000, 8000]);
+    assert_eq!((run.fewest_ready("web"), run.fewest_ready("api")), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pace_is_a_tenth_rounded_down_unless_it_is_set() {
+    for (replicas, pace, fewest) in [(19, "10%", 18), (20, "10%", 18), (6, "50%", 3), (6, "2", 4), (3, "100%", 1)] {
+        let top = if pace == "10%" { String::new() } else { format!("maxUnavailablePerWorkload: {pace}") };
+        let mut run = Run::new(&draining(replicas), &top);
+        assert!(run.cycle().await.iter().all(|attempt| attempt.result == Fate::Evicted));
+        assert_eq!(run.fewest_ready("web"), fewest, "{replicas} at {pace}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pace_holds_when_the_controllers_cannot_be_read() {
+    let mut run = Run::new(&draining(3).without(&[Kind::Deployment, Kind::ReplicaSet]), "");
+    run.cycle().await;
+    assert_eq!(run.times(), [0, 4000, 8000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_is_stricter_than_the_pace() {
+    let mut run = Run::new(&draining(4).budget("guard", "web", [1, 4, 4]), "maxUnavailablePerWorkload: 3");
+    assert_eq!(fates(&run.cycle().await), ["evicted"; 4].join(" "));
+    assert_eq!(run.fewest_ready("web"), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_that_others_have_spent_is_reported_at_once() {
+    let mut run = Run::new(&draining(2).budget("guard", "web", [0, 2, 3]), "");
+    let began = Instant::now();
+    let attempts = run.cycle().await;
+    assert_eq!((fates(&attempts).as_str(), run.times().len(), began.elapsed().as_secs()), ("deferred deferred", 0, 0));
+    assert!(attempts[0].detail.as_ref().unwrap().contains("guard"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn replacements_that_never_become_ready_cost_one_replica_in_ten_cycles_an_hour_apart() {
+    for world in [draining(5), draining(5).without(&[Kind::Deployment, Kind::ReplicaSet])] {
+        let mut run = Run::new(&world, "");
+        run.cluster.startup = None;
+        for _ in 0..10 {
+            run.cycle().await;
+            sleep(Duration::from_secs(3600)).await;
+        }
+        assert_eq!((run.times().len(), run.plan().gist().as_str()), (1, "Pace"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cycle_that_follows_at_once_does_not_trust_the_lagging_watch() {
+    let mut run = Run::new(&draining(3), "maxNoOfPodsToEvictTotal: 1");
+    run.cycle().await;
+    assert_eq!(run.plan().gist(), "Pace");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_deadline_defers_the_rest_and_names_the_settings() {
+    let mut run = Run::new(&draining(3), "");
+    run.deadline = Duration::from_secs(6);
+    let began = Instant::now();
+    let attempts = run.cycle().await;
+    assert_eq!((fates(&attempts).as_str(), began.elapsed().as_secs()), ("evicted evicted deferred", 6));
+    assert_eq!(attempts[2].setting.as_deref(), Some("--cycle-deadline, or maxUnavailablePerWorkload"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_ends_the_cycle_without_another_eviction() {
+    let mut run = Run::new(&draining(3), "");
+    let stop = run.stop.clone();
+    run.cluster.after(Duration::from_secs(1), move |_| stop.cancel());
+    assert_eq!(fates(&run.cycle().await), "evicted deferred deferred");
+    assert_eq!(run.times(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_evicted_on_stale_data() {
+    let mut run = Run::new(&draining(1), "");
+    let plan = run.plan();
+    run.cluster.is_stale = true;
+    let attempts = run.carry_out(&plan).await;
+    assert_eq!((fates(&attempts).as_str(), run.times().len()), ("deferred", 0));
+    assert!(attempts[0].detail.as_ref().unwrap().contains("out of date"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_is_dropped_when_its_reason_its_landing_or_its_pod_changes() {
+    let changes = [
+        (Kind::Node, World::new("a1 b1 c1"), "not needed"),
+        (Kind::Node, World::new("a1").taint("a1"), "no node can take"),
+        (Kind::Pod, draining(1).patch("web-0", "metadata: {uid: another}"), "already gone"),
+        (
+            Kind::Pod,
+            draining(1).patch("web-0", "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}"),
+            "karpenter",
+        ),
+    ];
+    for (kind, changed, detail) in changes {
+        let mut run = Run::new(&draining(1), "");
+        let plan = run.plan();
+        let listing = changed.objects().of(kind).map(|(key, object)| (key.clone(), object.clone())).collect();
+        run.cluster.after(Duration::ZERO, move |objects| objects.replace(kind, listing));
+        let attempts = run.carry_out(&plan).await;
+        assert_eq!((fates(&attempts).as_str(), run.times().len()), ("skipped", 0));
+        assert!(attempts[0].detail.as_ref().unwrap().contains(detail), "{attempts:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn room_is_kept_for_a_replacement_that_does_not_exist_yet() {
+    let world = World::new("a1 b1 c1")
+        .taint("a1")
+        .app("one", "a1", "")
+        .app("two", "a1", "")
+        .cpu("one-*", "3")
+        .cpu("two-*", "3");
+    let mut run = Run::new(&world, "evictionBurst: 1");
+    let plan = run.plan();
+    run.cluster.after(Duration::ZERO, |objects| drop(objects.listing_mut(Kind::Node).remove(&Key::global("c1"))));
+    assert_eq!(fates(&run.carry_out(&plan).await), "evicted skipped");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_pods_failure_does_not_stop_the_rest() {
+    let failures = [Reply::Denied("no".into()), Reply::Lost("500".into()), Reply::Forbidden("role".into())];
+    let mut run = Run::new(&draining(4), "").answering(failures);
+    assert_eq!(fates(&run.cycle().await), "denied failed forbidden evicted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_reply_is_not_repeated_and_still_paces_the_workload() {
+    let mut run = Run::new(&draining(2), "").answering([Reply::Lost("took effect".into())]);
+    assert_eq!(fates(&run.cycle().await), "evicted evicted");
+    assert_eq!(run.times(), [0, 4000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn throttling_pauses_everything_and_a_budgets_refusal_only_its_pod() {
+    let mut throttled = Run::new(&many(2), "evictionBurst: 1").answering([Reply::Throttled(Duration::from_secs(3))]);
+    assert_eq!(fates(&throttled.cycle().await), "evicted evicted");
+    assert_eq!(throttled.times(), [0, 3000, 3200]);
+
+    let refusal = Reply::Budget { detail: "needs 1".into(), retry_after: None };
+    let mut refused = Run::new(&many(2), "evictionBurst: 1").answering([refusal]);
+    assert_eq!(fates(&refused.cycle().await), "deferred evicted");
+    assert_eq!(refused.times(), [0, 200]);
+}

@@ -1,1 +1,289 @@
+use itertools::Itertools;
 
+use super::*;
+use crate::cluster::scheduler_config;
+use crate::model::{HOSTNAME, ZONE};
+use crate::testing::{World, ago, spread};
+
+/// Asks where the pod `web-0` would be replaced.
+fn forecast<T>(world: &World, profiles: &Profiles, read: impl FnOnce(&Snapshot, Forecast<'_>) -> T) -> T {
+    let snapshot = world.snapshot();
+    let (pod, _) = snapshot.pods().find(|(_, pod)| pod.name() == "web-0").unwrap();
+    read(&snapshot, Scheduler::new(&snapshot, profiles).forecast(pod, true))
+}
+
+/// Each node's verdict, in the order of their names.
+fn verdicts(world: &World) -> String {
+    forecast(world, &Profiles::default(), |_, forecast| {
+        let each = forecast
+            .verdicts
+            .iter()
+            .map(|verdict| verdict.map_or_else(|refusal| format!("{refusal:?}"), |()| "ok".into()));
+        each.collect_vec().join(" ").replace('"', "")
+    })
+}
+
+fn configured(profile: &str) -> Profiles {
+    scheduler_config::read("test", &format!("kind: KubeSchedulerConfiguration\nprofiles: [{{{profile}}}]")).unwrap()
+}
+
+/// Each feasible node's score from one plugin.
+fn scores(world: &World, plugin: &str, args: &str) -> Vec<i64> {
+    let plugins = format!("plugins: {{score: {{disabled: [{{name: '*'}}], enabled: [{{name: {plugin}}}]}}}}");
+    let profiles = configured(&format!("{plugins}, pluginConfig: [{{name: {plugin}, args: {{{args}}}}}]"));
+    forecast(world, &profiles, |_, forecast| forecast.feasible.iter().map(|&(_, score)| score).collect())
+}
+
+fn web(patch: &str) -> World {
+    World::new("a1 b1 c1").app("web", "a1", patch)
+}
+
+fn pod_rule(side: &str, app: &str, fields: &str) -> String {
+    let term = format!("{{topologyKey: {ZONE}, labelSelector: {{matchLabels: {{app: {app}}}}}, {fields}}}");
+    format!("spec: {{affinity: {{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}")
+}
+
+#[test]
+fn cordons_and_taints_yield_to_the_right_toleration() {
+    let world = |tolerations: &str| {
+        web(&format!("spec: {{tolerations: [{tolerations}]}}"))
+            .patch("b1", "spec: {unschedulable: true}")
+            .patch("c1", "spec: {taints: [{key: gpu, value: big, effect: NoExecute}]}")
+    };
+    assert_eq!(verdicts(&world("")), "ok Cordoned Taint");
+    assert_eq!(
+        verdicts(&world("{key: gpu, value: small}, {key: gpu, value: big, effect: NoSchedule}")),
+        "ok Cordoned Taint"
+    );
+    assert_eq!(verdicts(&world("{key: gpu, value: big}")), "ok Cordoned ok");
+    assert_eq!(verdicts(&world("{operator: Exists}")), "ok ok ok");
+}
+
+#[test]
+fn node_affinity_is_any_term_and_the_node_selector_too() {
+    let required = |terms: &str, selector: &str| {
+        let affinity = format!(
+            "{{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}}}"
+        );
+        verdicts(&web(&format!("spec: {{affinity: {affinity}, nodeSelector: {{{selector}}}}}")))
+    };
+    let terms = format!(
+        "{{}}, {{matchExpressions: [{{key: {ZONE}, operator: In, values: [b]}}]}}, \
+         {{matchFields: [{{key: metadata.name, operator: In, values: [c1]}}]}}"
+    );
+    assert_eq!(required(&terms, ""), "NodeAffinity ok ok");
+    assert_eq!(required(&terms, &format!("{ZONE}: c")), "NodeAffinity NodeAffinity ok");
+}
+
+#[test]
+fn host_ports_conflict_by_protocol_and_address() {
+    let port = |fields: &str| format!("spec: {{containers: [{{name: app, ports: [{{hostPort: 80, {fields}}}]}}]}}");
+    let world = |own: &str| {
+        web(&port(own)).app("udp", "b1", &port("protocol: UDP")).app("bound", "c1", &port("hostIP: 10.0.0.1"))
+    };
+    assert_eq!(verdicts(&world("hostIP: 0.0.0.0")), "HostPort ok HostPort");
+    assert_eq!(verdicts(&world("hostIP: 10.0.0.2")), "HostPort ok ok");
+}
+
+#[test]
+fn requests_add_up_as_the_scheduler_adds_them() {
+    let container = |name: &str, cpu: u32, more: &str| {
+        format!("{{name: {name}, resources: {{requests: {{cpu: {cpu}m}}}}, {more}}}")
+    };
+    let (app, sidecar, init) =
+        (container("app", 100, ""), container("proxy", 50, "restartPolicy: Always"), container("init", 500, ""));
+    let cases = [
+        (format!("containers: [{app}, {app}]"), 200),
+        (format!("containers: [{app}], initContainers: [{sidecar}]"), 150),
+        (format!("containers: [{app}], initContainers: [{init}, {sidecar}]"), 500),
+        (format!("containers: [{app}], initContainers: [{sidecar}, {init}]"), 550),
+        (format!("containers: [{app}], overhead: {{cpu: 7m}}, resources: {{requests: {{cpu: 2}}}}"), 2007),
+    ];
+    for (spec, cpu) in cases {
+        assert_eq!(web(&format!("spec: {{{spec}}}")).snapshot().pods().next().unwrap().1.request("cpu"), cpu, "{spec}");
+    }
+}
+
+#[test]
+fn room_is_held_by_terminating_and_resizing_pods_but_not_by_finished_ones() {
+    let with_filler =
+        |patch: &str| verdicts(&web("").app("filler", "b1", "").cpu("filler-*", "3950m").patch("filler-0", patch));
+    assert_eq!(with_filler(&format!("metadata: {{deletionTimestamp: '{}'}}", ago(0))), "ok Insufficient(cpu) ok");
+    assert_eq!(with_filler("status: {phase: Succeeded}"), "ok ok ok");
+    let running_with_less = "containerStatuses: [{name: app, resources: {requests: {cpu: 1}}}]";
+    assert_eq!(with_filler(&format!("status: {{{running_with_less}}}")), "ok Insufficient(cpu) ok");
+    let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
+    assert_eq!(with_filler(&format!("status: {{{running_with_less}, {infeasible}}}")), "ok ok ok");
+}
+
+#[test]
+fn extended_resources_and_the_pod_count_limit_a_node() {
+    let world = web("spec: {containers: [{name: app, resources: {requests: {example.com/gpu: 1}}}]}")
+        .patch("a1", "status: {allocatable: {example.com/gpu: 2}}")
+        .patch("c1", "status: {allocatable: {pods: 0}}");
+    assert_eq!(verdicts(&world), "ok Insufficient(example.com/gpu) TooManyPods");
+}
+
+#[test]
+fn hard_spread_follows_every_field() {
+    let world = |fields: &str| World::new("a1 b1 c1").app("web", "a1 a1 b1", &spread(&[(ZONE, fields)]));
+    assert_eq!(verdicts(&world("")), "SpreadSkew SpreadSkew ok");
+    assert_eq!(verdicts(&world("maxSkew: 2")), "ok ok ok");
+    assert_eq!(verdicts(&world("labelSelector: {matchLabels: null}")), "ok ok ok");
+    assert_eq!(verdicts(&world("").patch("c1", "metadata: {labels: null}")), "ok ok SpreadLabel");
+
+    assert_eq!(verdicts(&world("").taint("c1")), "SpreadSkew SpreadSkew Taint");
+    assert_eq!(verdicts(&world("nodeTaintsPolicy: Honor").taint("c1")), "ok ok Taint");
+    assert_eq!(verdicts(&world("nodeTaintsPolicy: Honor, minDomains: 3").taint("c1")), "SpreadSkew SpreadSkew Taint");
+
+    let pooled = |fields: &str| {
+        let label = "metadata: {labels: {pool: x}}";
+        verdicts(&world(fields).patch("a1", label).patch("b1", label).patch("web-*", "spec: {nodeSelector: {pool: x}}"))
+    };
+    assert_eq!(pooled(""), "ok ok NodeAffinity");
+    assert_eq!(pooled("nodeAffinityPolicy: Ignore"), "SpreadSkew SpreadSkew NodeAffinity");
+
+    let older = "metadata: {labels: {pod-template-hash: r0}}";
+    assert_eq!(
+        verdicts(&world("matchLabelKeys: [pod-template-hash, absent]").patch("web-2", older)),
+        "SpreadSkew ok ok"
+    );
+}
+
+#[test]
+fn pod_affinity_holds_in_both_directions_and_within_its_namespaces() {
+    assert_eq!(verdicts(&web(&pod_rule("podAffinity", "db", "")).app("db", "b1", "")), "PodAffinity ok PodAffinity");
+    assert_eq!(verdicts(&web(&pod_rule("podAntiAffinity", "db", "")).app("db", "b1", "")), "ok PodAntiAffinity ok");
+    assert_eq!(verdicts(&web("").app("db", "b1", &pod_rule("podAntiAffinity", "web", ""))), "ok OthersAntiAffinity ok");
+
+    let elsewhere = |fields: &str| {
+        let world = web(&pod_rule("podAntiAffinity", "db", fields)).app("db", "b1", "metadata: {namespace: data}");
+        verdicts(&world.add("kind: Namespace, metadata: {name: data, labels: {tier: back}}"))
+    };
+    assert_eq!(elsewhere(""), "ok ok ok");
+    for fields in ["namespaces: [data]", "namespaceSelector: {}", "namespaceSelector: {matchLabels: {tier: back}}"] {
+        let fields = fields.replace("{}", "{matchLabels: null}");
+        assert_eq!(elsewhere(&fields), "ok PodAntiAffinity ok", "{fields}");
+    }
+}
+
+#[test]
+fn the_first_pod_of_a_group_with_affinity_to_itself_may_go_anywhere_once_the_old_one_is_gone() {
+    let world = web(&pod_rule("podAffinity", "web", ""));
+    assert_eq!(verdicts(&world), "ok PodAffinity PodAffinity");
+    assert_eq!(verdicts(&world.taint("a1")), "Taint ok ok");
+}
+
+#[test]
+fn volumes_tie_a_pod_to_nodes() {
+    let world = || web("").claim("web-*", "ReadWriteOnce");
+    let terms = format!("nodeSelectorTerms: [{{matchExpressions: [{{key: {ZONE}, operator: In, values: [a, c]}}]}}]");
+    assert_eq!(
+        verdicts(&world().patch("disk", &format!("spec: {{nodeAffinity: {{required: {{{terms}}}}}}}"))),
+        "ok VolumeAffinity ok"
+    );
+    let zoned = world().patch("disk", "metadata: {labels: {failure-domain.beta.kubernetes.io/zone: a__b}}");
+    assert_eq!(verdicts(&zoned), "ok ok VolumeZone");
+    let limit = "kind: CSINode, metadata: {name: b1}, spec: {drivers: [{name: disks, allocatable: {count: 0}}]}";
+    assert_eq!(verdicts(&world().add(limit)), "ok VolumeLimit ok");
+
+    let disk = |read_only: bool| {
+        format!("spec: {{volumes: [{{name: d, gcePersistentDisk: {{pdName: d, readOnly: {read_only}}}}}]}}")
+    };
+    assert_eq!(
+        verdicts(&web(&disk(true)).app("reader", "b1", &disk(true)).app("writer", "c1", &disk(false))),
+        "ok ok DiskConflict"
+    );
+}
+
+#[test]
+fn a_single_pod_claim_makes_the_replacement_wait() {
+    let waits = |mode: &str| {
+        forecast(&web("").claim("web-*", mode), &Profiles::default(), |_, own| (own.waits, own.feasible.len()))
+    };
+    assert_eq!([waits("ReadWriteOnce"), waits("ReadWriteOncePod")], [(false, 3), (true, 3)]);
+}
+
+#[test]
+fn resources_score_by_the_configured_strategy() {
+    // With the replacement, a1 has 2 of 4 CPUs and 400 MiB of 16 GiB taken; b1 and c1 half of that.
+    let world = web("").cpu("web-*", "1");
+    assert_eq!(scores(&world, "NodeResourcesFit", ""), [73, 86, 86]);
+    assert_eq!(scores(&world, "NodeResourcesFit", "scoringStrategy: {type: MostAllocated}"), [26, 13, 13]);
+    let shape = "requestedToCapacityRatio: {shape: [{utilization: 0, score: 0}, {utilization: 50, score: 10}]}";
+    let ratio = format!("scoringStrategy: {{type: RequestedToCapacityRatio, resources: [{{name: cpu}}], {shape}}}");
+    assert_eq!(scores(&world, "NodeResourcesFit", &ratio), [100, 50, 50]);
+    assert_eq!(scores(&world, "NodeResourcesBalancedAllocation", ""), [75, 87, 87]);
+}
+
+#[test]
+fn preferences_score_relative_to_the_best_node() {
+    let soft_taints =
+        |count: usize| format!("spec: {{taints: [{}]}}", vec!["{key: k, effect: PreferNoSchedule}"; count].join(","));
+    assert_eq!(
+        scores(&web("").patch("a1", &soft_taints(2)).patch("b1", &soft_taints(1)), "TaintToleration", ""),
+        [0, 50, 100]
+    );
+
+    let prefer = |zone: &str, weight: u8| {
+        format!(
+            "{{weight: {weight}, preference: {{matchExpressions: [{{key: {ZONE}, operator: In, values: [{zone}]}}]}}}}"
+        )
+    };
+    let preferred =
+        format!("preferredDuringSchedulingIgnoredDuringExecution: [{}, {}]", prefer("b", 10), prefer("c", 40));
+    assert_eq!(
+        scores(&web(&format!("spec: {{affinity: {{nodeAffinity: {{{preferred}}}}}}}")), "NodeAffinity", ""),
+        [0, 25, 100]
+    );
+
+    let term = format!(
+        "{{weight: 3, podAffinityTerm: {{topologyKey: {ZONE}, labelSelector: {{matchLabels: {{app: web}}}}}}}}"
+    );
+    let apart = format!(
+        "spec: {{affinity: {{podAntiAffinity: {{preferredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}"
+    );
+    // The old pod repels by its rule and by the new one's: -6. The follower attracts by 1.
+    let world = web(&apart).app("follower", "c1", &pod_rule("podAffinity", "web", ""));
+    assert_eq!(scores(&world, "InterPodAffinity", ""), [0, 85, 100]);
+}
+
+#[test]
+fn a_large_image_draws_a_pod() {
+    let world = web("").patch("b1", "status: {images: [{names: ['web:latest'], sizeBytes: 1572864000}]}");
+    assert_eq!(scores(&world, "ImageLocality", ""), [0, 48, 0]);
+}
+
+#[test]
+fn soft_spread_scores_by_count_and_the_system_defaults_apply_without_constraints() {
+    let world = |patch: &str| World::new("a1 b1 c1").app("web", "a1 a1 a1 b1", patch);
+    assert_eq!(
+        scores(&world(&spread(&[(HOSTNAME, "whenUnsatisfiable: ScheduleAnyway")])), "PodTopologySpread", ""),
+        [0, 33, 100]
+    );
+    // Raw scores of 12, 9 and 6, from both default constraints.
+    assert_eq!(scores(&world(""), "PodTopologySpread", ""), [50, 75, 100]);
+    assert_eq!(
+        scores(&world("").without(&[crate::snapshot::Kind::ReplicaSet]), "PodTopologySpread", ""),
+        [50, 75, 100]
+    );
+    assert_eq!(scores(&world(""), "PodTopologySpread", "defaultingType: List"), [100, 100, 100]);
+    assert_eq!(scores(&world("").owned_by("web-*", "Job"), "PodTopologySpread", ""), [100, 100, 100]);
+}
+
+#[test]
+fn a_configuration_says_how_far_the_model_can_be_trusted() {
+    let fidelity = |profile: &str| configured(profile).of(DEFAULT_SCHEDULER).fidelity;
+    assert_eq!(fidelity("plugins: {multiPoint: {enabled: [{name: ImageLocality, weight: 9}]}}"), Fidelity::Full);
+    assert_eq!(fidelity("plugins: {score: {enabled: [{name: TargetLoadPacking}]}}"), Fidelity::FiltersOnly);
+    assert_eq!(fidelity("plugins: {multiPoint: {disabled: [{name: TaintToleration}]}}"), Fidelity::None);
+    let named = configured("schedulerName: tight, percentageOfNodesToScore: 100");
+    assert_eq!((named.of("tight").sample_size(500), named.of("other").fidelity), (500, Fidelity::FiltersOnly));
+}
+
+#[test]
+fn a_bad_configuration_names_its_line() {
+    let line = |text: &str| scheduler_config::read("test", text).unwrap_err()[0].finding.at.line;
+    assert_eq!(line("kind: DeschedulerPolicy"), 1);
+    assert_eq!(line("kind: KubeSchedulerConfiguration\n\npercentageOfNodesToScore: many"), 3);
+}

@@ -117,3 +117,49 @@ fn usable_nodes(layout: &Layout<'_>, pod: &Pod) -> Vec<NodeId> {
     };
     tolerating.intersection(&allowed).map(NodeId::at).filter(is_open).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{DUPLICATES, World};
+
+    fn web(nodes: &str) -> World {
+        World::new("a1 a2 a3").app("web", nodes, "")
+    }
+
+    #[test]
+    fn evens_out_from_the_fullest_node() {
+        let plan = web(&"a1 ".repeat(9)).plan(&[(DUPLICATES, "")], "");
+        assert_eq!(plan.evictions.len(), 6);
+        assert_eq!(plan.balance[0].domains.iter().map(|node| node.after).collect::<Vec<_>>(), [3, 3, 3]);
+        assert_eq!(web("a1 a1 a2 a2 a2").plan(&[(DUPLICATES, "")], "").moves(), ["a2>a3"]);
+    }
+
+    #[test]
+    fn duplicates_are_fine_when_no_usable_node_has_fewer() {
+        let plan = web("a1 a1 a2").patch("a3", "spec: {unschedulable: true}").plan(&[(DUPLICATES, "")], "");
+        assert_eq!((plan.gist().as_str(), plan.fine.len()), ("fine", 1));
+    }
+
+    #[test]
+    fn says_what_is_wrong_with_the_node_that_would_be_better() {
+        let plan = web("a1 a1 a2").app("filler", "a3", "").cpu("filler-*", "4").plan(&[(DUPLICATES, "")], "");
+        assert!(plan.held[0].detail.ends_with("better nodes: 1 with insufficient cpu"), "{:?}", plan.held);
+    }
+
+    #[test]
+    fn pods_with_other_images_are_no_duplicates() {
+        let world = web("a1 a1").patch("web-1", "spec: {containers: [{name: app, image: other}]}");
+        assert_eq!(world.plan(&[(DUPLICATES, "")], "").gist(), "fine");
+    }
+
+    #[test]
+    fn leaves_excluded_owners_and_namespaces() {
+        let gist = |args: &str| web("a1 a1").plan(&[(DUPLICATES, args)], "").gist();
+        assert_eq!(gist("excludeOwnerKinds: [Job]"), "moves");
+        for args in
+            ["excludeOwnerKinds: [ReplicaSet]", "excludeOwnerKinds: [Deployment]", "namespaces: {exclude: [shop]}"]
+        {
+            assert_eq!(gist(args), "fine", "{args}");
+        }
+    }
+}

@@ -104,3 +104,60 @@ impl Strategy for NodeTaints {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{TAINTS, World};
+
+    fn tainted(effect: &str) -> World {
+        let taint = format!("spec: {{taints: [{{key: pool, value: gpu, effect: {effect}}}]}}");
+        World::new("a1 b1").patch("a1", &taint).app("web", "a1 b1", "")
+    }
+
+    #[test]
+    fn acts_on_the_taints_and_pods_that_its_arguments_choose() {
+        let cases = [
+            ("NoSchedule", "", "moves"),
+            ("NoExecute", "", "fine"),
+            ("PreferNoSchedule", "", "fine"),
+            ("PreferNoSchedule", "includePreferNoSchedule: true", "moves"),
+            ("NoSchedule", "excludedTaints: [pool]", "fine"),
+            ("NoSchedule", "excludedTaints: [pool=gpu]", "fine"),
+            ("NoSchedule", "excludedTaints: [pool=cpu]", "moves"),
+            ("NoSchedule", "includedTaints: [pool=gpu]", "moves"),
+            ("NoSchedule", "includedTaints: [other]", "fine"),
+            ("NoSchedule", "includedTaints: []", "fine"),
+            ("NoSchedule", "namespaces: {include: [shop]}", "moves"),
+            ("NoSchedule", "namespaces: {include: [other]}", "fine"),
+            ("NoSchedule", "namespaces: {exclude: [shop]}", "fine"),
+            ("NoSchedule", "labelSelector: {matchLabels: {app: other}}", "fine"),
+        ];
+        for (effect, args, gist) in cases {
+            assert_eq!(tainted(effect).plan(&[(TAINTS, args)], "").gist(), gist, "{effect} {args}");
+        }
+    }
+
+    #[test]
+    fn leaves_a_pod_that_tolerates_the_taint() {
+        let world = tainted("NoSchedule").patch("web-*", "spec: {tolerations: [{key: pool, operator: Exists}]}");
+        assert_eq!(world.plan(&[(TAINTS, "")], "").gist(), "fine");
+    }
+
+    #[test]
+    fn does_not_trade_one_soft_taint_for_another() {
+        let world = tainted("PreferNoSchedule").patch("b1", "spec: {taints: [{key: old, effect: PreferNoSchedule}]}");
+        assert_eq!(world.plan(&[(TAINTS, "includePreferNoSchedule: true")], "").gist(), "NoImprovement");
+    }
+
+    #[test]
+    fn names_the_argument_that_leaves_a_taint_out() {
+        assert!(
+            tainted("PreferNoSchedule").plan(&[(TAINTS, "")], "").fine[0].detail.contains("includePreferNoSchedule")
+        );
+        assert!(
+            tainted("NoSchedule").plan(&[(TAINTS, "excludedTaints: [pool]")], "").fine[0]
+                .detail
+                .contains("excludedTaints")
+        );
+    }
+}

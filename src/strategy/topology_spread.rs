@@ -194,3 +194,91 @@ impl<'a> Spread<'a> {
         format!("{topology_key} has {counts}, beyond maxSkew {max_skew}{missing}")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::model::{HOSTNAME, ZONE};
+    use crate::plan::Plan;
+    use crate::testing::{SOFT_TOO, SPREAD, World, spread};
+
+    const SOFT: &str = "whenUnsatisfiable: ScheduleAnyway";
+
+    fn plan(nodes: &str, pods: &str, constraints: &[(&str, &str)]) -> Plan {
+        World::new(nodes).app("web", pods, &spread(constraints)).plan(&[(SPREAD, SOFT_TOO)], "")
+    }
+
+    #[test]
+    fn refills_a_zone_and_reports_the_counts() {
+        for fields in ["", SOFT] {
+            let plan = plan("a1 b1 c1", "b1 c1 c1", &[(ZONE, fields)]);
+            assert_eq!(plan.moves(), ["c1>a1"]);
+            let counts: Vec<_> = plan.balance[0].domains.iter().map(|zone| (zone.before, zone.after)).collect();
+            assert_eq!(counts, [(0, 1), (1, 1), (2, 1)]);
+        }
+    }
+
+    #[test]
+    fn stops_as_soon_as_the_skew_is_allowed() {
+        assert_eq!(plan("a1 b1", &"a1 ".repeat(8), &[(ZONE, "maxSkew: 4")]).evictions.len(), 2);
+    }
+
+    #[test]
+    fn one_eviction_serves_two_constraints() {
+        assert_eq!(plan("a1 a2 b1 b2", "a1 a2 a2 b1", &[(ZONE, ""), (HOSTNAME, "")]).moves(), ["a2>b2"]);
+    }
+
+    #[test]
+    fn spends_one_constraints_slack_to_mend_another() {
+        assert_eq!(plan("a1 a2 a3 b1", "a1 a2 a3 b1", &[(ZONE, ""), (HOSTNAME, "maxSkew: 2")]).moves(), ["a1>b1"]);
+    }
+
+    #[test]
+    fn a_soft_constraint_does_not_undo_a_hard_one() {
+        assert_eq!(plan("a1 a2 a3 b1", "a1 a2 b1 b1", &[(ZONE, ""), (HOSTNAME, SOFT)]).gist(), "NoImprovement");
+    }
+
+    #[test]
+    fn too_few_domains_leave_no_landing() {
+        let plan = plan("a1 b1", "a1 a1 a1 b1", &[(ZONE, "minDomains: 3")]);
+        assert_eq!(plan.gist(), "NoLanding");
+        assert!(plan.held[0].subject.reason.ends_with("with minDomains 3"));
+    }
+
+    #[test]
+    fn counts_protected_pods_and_tries_the_next_victim() {
+        let world = World::new("a1 b1 b2").app("web", "a1 b1 b1 b2", &spread(&[(ZONE, "")]));
+        let pinned = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
+        let plan = world.patch("web-1", pinned).patch("web-2", pinned).plan(&[(SPREAD, "")], "");
+        assert_eq!((plan.moves(), plan.held.len()), (vec!["b2>a1".to_owned()], 0));
+    }
+
+    #[test]
+    fn a_pending_replica_that_will_fill_the_gap_is_counted() {
+        assert_eq!(plan("a1 b1", "a1 a1 -", &[(ZONE, "")]).gist(), "fine");
+    }
+
+    #[test]
+    fn does_not_send_a_pod_outside_the_topology() {
+        let world = World::new("a1 b1 x1").app("web", "a1 a1", &spread(&[(ZONE, SOFT)])).cpu("web-*", "2");
+        let world = world.taint("b1").patch("x1", "metadata: {labels: null}");
+        assert_eq!(world.plan(&[(SPREAD, SOFT_TOO)], "").gist(), "NoImprovement");
+    }
+
+    #[test]
+    fn says_why_nothing_needs_to_move() {
+        let constraints = [(ZONE, "maxSkew: 2"), ("example.com/rack", SOFT)];
+        let details: Vec<_> =
+            plan("a1 b1 c1", "b1 c1 c1", &constraints).fine.into_iter().map(|fine| fine.detail).collect();
+        assert_eq!(details[0], "topology.kubernetes.io/zone has a=0 b=1 c=2, within maxSkew 2");
+        assert!(details[1].starts_with("no node has the topologyKey example.com/rack"));
+        let stranger = plan("a1 b1", "a1 a1", &[(ZONE, "labelSelector: {matchLabels: {app: other}}")]);
+        assert!(stranger.fine[0].detail.contains("does not count its own pods"));
+    }
+
+    #[test]
+    fn soft_constraints_are_left_out_by_default_and_the_plan_says_so() {
+        let plan = World::new("a1 b1").app("web", "a1 a1", &spread(&[(ZONE, SOFT)])).plan(&[(SPREAD, "")], "");
+        assert_eq!(plan.gist(), "fine");
+        assert!(plan.notes[0].ends_with("`constraints` do not list ScheduleAnyway."));
+    }
+}

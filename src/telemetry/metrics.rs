@@ -140,3 +140,95 @@ impl Metrics {
         self.passing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::testing::{NOW, TAINTS, World};
+
+    fn plan(patch: &str) -> Plan {
+        World::new("a1 b1").taint("a1").app("web", "a1 a1 a1", patch).plan(&[(TAINTS, "")], "")
+    }
+
+    fn metrics(most: usize) -> Metrics {
+        Metrics::new(Retention { time: Duration::from_secs(3600), most }).unwrap()
+    }
+
+    fn record(metrics: &Metrics, pod: &str, result: Fate) {
+        let subject = crate::plan::Subject { pod: pod.to_owned(), ..plan("").evictions[0].subject.clone() };
+        metrics.record_attempt(&Attempt { subject, result, detail: None, setting: None }, NOW);
+    }
+
+    fn series(metrics: &Metrics, name: &str) -> Vec<String> {
+        let text = metrics.render();
+        text.lines().filter_map(|line| Some(line.strip_prefix(name)?.strip_prefix('{')?.to_owned())).sorted().collect()
+    }
+
+    fn named_pods(metrics: &Metrics) -> Vec<String> {
+        series(metrics, EVICTED_POD).iter().map(|line| line.split('"').nth(1).unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn an_eviction_counts_under_upstreams_names_and_names_the_pod() {
+        let metrics = metrics(10);
+        record(&metrics, "web-0", Fate::Evicted);
+        for name in ["descheduler_pods_evicted", "descheduler_pods_evicted_total"] {
+            let expected =
+                format!(r#"result="success",strategy="{TAINTS}",profile="test",namespace="shop",node="a1"}} 1"#);
+            assert_eq!(series(&metrics, name), [expected]);
+        }
+        let labels = r#"evicted_pod="web-0",evicted_namespace="shop",owner="Deployment/web",node="a1""#;
+        assert_eq!(
+            series(&metrics, EVICTED_POD),
+            [format!(r#"{labels},strategy="{TAINTS}",result="success"}} {NOW}"#)]
+        );
+    }
+
+    #[test]
+    fn plans_and_deferred_moves_are_no_evictions() {
+        let metrics = metrics(10);
+        metrics.record_plan(&plan(""), std::iter::empty());
+        record(&metrics, "web-0", Fate::Deferred);
+        assert!(metrics.render().contains("rebalancer_planned_evictions 3"));
+        assert!(series(&metrics, EVICTIONS[0]).is_empty() && named_pods(&metrics).is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_pod_series_expires_an_hour_after_its_own_eviction() {
+        let metrics = metrics(10);
+        for pod in ["early", "late"] {
+            record(&metrics, pod, Fate::Evicted);
+            tokio::time::advance(Duration::from_secs(1799)).await;
+        }
+        assert_eq!(named_pods(&metrics), ["early", "late"]);
+        tokio::time::advance(Duration::from_secs(2)).await;
+        assert_eq!(named_pods(&metrics), ["late"]);
+        assert!(series(&metrics, EVICTIONS[0])[0].ends_with(" 2"));
+    }
+
+    #[test]
+    fn the_cap_drops_the_oldest_pod_series() {
+        let metrics = metrics(2);
+        ["a", "b", "a", "c"].iter().for_each(|pod| record(&metrics, pod, Fate::Evicted));
+        assert_eq!(named_pods(&metrics), ["a", "c"]);
+    }
+
+    #[test]
+    fn held_pods_are_those_of_the_last_plan() {
+        let metrics = metrics(10);
+        metrics.record_plan(&plan("spec: {priority: 2000000000}"), std::iter::empty());
+        assert_eq!(series(&metrics, HELD), [format!(r#"reason="SystemCritical",strategy="{TAINTS}"}} 3"#)]);
+        metrics.record_plan(&plan(""), std::iter::empty());
+        assert!(series(&metrics, HELD).is_empty());
+    }
+
+    #[test]
+    fn a_name_cannot_forge_a_series() {
+        let metrics = metrics(10);
+        record(&metrics, "x\"} 1\nforged{a=\"", Fate::Denied);
+        assert!(series(&metrics, "forged").is_empty());
+        assert!(series(&metrics, EVICTED_POD)[0].starts_with(r#"evicted_pod="x\"} 1\nforged{a=\"","#));
+    }
+}

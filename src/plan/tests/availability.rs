@@ -1,0 +1,158 @@
+use super::{drain, draining};
+use crate::snapshot::Kind;
+use crate::testing::{DUPLICATES, LONG_AGO, TAINTS, World, ago};
+
+/// The first replica has to leave; the others are on b1.
+fn three() -> World {
+    World::new("a1 b1").taint("a1").app("web", "a1 b1 b1", "")
+}
+
+fn terminating(world: World, overdue: i64) -> World {
+    world
+        .patch("web-2", &format!("metadata: {{deletionTimestamp: '{}'}}", ago(overdue)))
+        .patch("web", "spec: {replicas: 2}")
+}
+
+#[test]
+fn only_a_budget_that_can_never_allow_it_holds_a_pod_in_the_plan() {
+    assert_eq!(drain(&draining().budget("guard", "web", [0, 2, 2])), "Budget");
+    assert_eq!(drain(&draining().budget("guard", "web", [0, 2, 3])), "moves");
+    assert_eq!(drain(&draining().budget("guard", "other", [0, 2, 2])), "moves");
+    assert_eq!(
+        drain(&draining().budget("one", "web", [1, 2, 2]).budget("two", "web", [1, 2, 2])),
+        "OverlappingBudgets"
+    );
+}
+
+#[test]
+fn a_budgets_empty_selector_covers_all_pods_and_an_absent_one_none() {
+    let closed = |selector: &str| drain(&draining().budget("guard", "web", [0, 2, 2]).patch("guard", selector));
+    assert_eq!(closed("spec: {selector: {matchLabels: null}}"), "Budget");
+    assert_eq!(closed("spec: {selector: null}"), "moves");
+    assert_eq!(closed("spec: {selector: {matchExpressions: [{key: app, operator: Near}]}}"), "UnreadableBudget");
+}
+
+#[test]
+fn a_replica_that_may_soon_recover_uses_up_the_pace_and_a_long_broken_one_does_not() {
+    assert_eq!(drain(&three().unready("web-2", 60, LONG_AGO)), "Pace");
+    assert_eq!(drain(&three().unready("web-2", 3600, LONG_AGO)), "moves");
+    assert_eq!(drain(&terminating(three(), 0)), "Pace");
+    assert_eq!(drain(&terminating(three(), 3600)), "moves");
+}
+
+#[test]
+fn a_newest_replica_that_does_not_come_up_uses_up_the_pace_for_good() {
+    assert_eq!(drain(&three().unready("web-2", 7200, 7200)), "Pace");
+}
+
+#[test]
+fn a_missing_replica_counts_unless_a_pod_has_come_up_since_creation_began_to_fail() {
+    let failing_for = |seconds: i64| {
+        let condition = format!("{{type: ReplicaFailure, status: 'True', lastTransitionTime: '{}'}}", ago(seconds));
+        drain(
+            &three()
+                .patch("web", "spec: {replicas: 4}")
+                .patch("web-r1", &format!("status: {{conditions: [{condition}]}}")),
+        )
+    };
+    assert_eq!([failing_for(3600), failing_for(2 * LONG_AGO)], ["Pace", "moves"]);
+}
+
+#[test]
+fn an_ordered_stateful_set_replaces_nothing_while_a_replica_is_broken() {
+    let stateful = |policy: &str| {
+        let set = format!(
+            "kind: StatefulSet, metadata: {{name: own, namespace: shop}}, spec: {{replicas: 3, podManagementPolicy: {policy}}}"
+        );
+        drain(&three().owned_by("web-*", "StatefulSet").add(&set).unready("web-2", 3600, LONG_AGO))
+    };
+    assert_eq!([stateful("OrderedReady"), stateful("Parallel")], ["Pace", "moves"]);
+}
+
+#[test]
+fn the_last_ready_replica_stays_and_an_unready_one_is_free_to_go() {
+    assert_eq!(drain(&draining().unready("web-1", 3600, LONG_AGO)), "LastReadyReplica");
+    assert_eq!(drain(&draining().unready("web-0", 10, 10).unready("web-1", 10, 10)), "moves");
+}
+
+#[test]
+fn an_only_replica_goes_last_and_is_marked() {
+    let plan = draining().app("alone", "a1", "").plan(&[(TAINTS, "")], "");
+    assert_eq!(plan.victims(), ["web-0", "alone-0"]);
+    assert_eq!(plan.evictions.iter().map(|eviction| eviction.downtime).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn a_rollout_is_left_alone_for_half_an_hour() {
+    let since = |seconds: i64| {
+        let owner = "ownerReferences: [{kind: ReplicaSet, name: web-r2, controller: true}]";
+        three().patch(
+            "web-2",
+            &format!("metadata: {{{owner}, labels: {{pod-template-hash: r2}}, creationTimestamp: '{}'}}", ago(seconds)),
+        )
+    };
+    assert_eq!([drain(&since(1799)), drain(&since(1800))], ["RollingOut", "moves"]);
+    assert_eq!(drain(&since(60).without(&[Kind::Deployment, Kind::ReplicaSet])), "RollingOut");
+    assert_eq!(
+        drain(&three().patch("web", "metadata: {generation: 2}, status: {observedGeneration: 1}")),
+        "RollingOut"
+    );
+}
+
+#[test]
+fn each_limit_holds_the_pods_past_it_and_is_named() {
+    let world = World::new("a1 a2 b1").taint("a1").taint("a2").app("web", "a1 a1 a1", "").app(
+        "api",
+        "a2 a2",
+        "metadata: {namespace: back}",
+    );
+    let cases = [("PerNode", 1, 2), ("PerNamespace", 2, 4), ("Total", 3, 3), ("Total", 0, 0)];
+    for (scope, limit, evictions) in cases {
+        let key = format!("maxNoOfPodsToEvict{scope}");
+        let plan = world.plan(&[(TAINTS, "")], &format!("{key}: {limit}"));
+        assert_eq!((plan.evictions.len(), plan.held.len()), (evictions, 5 - evictions), "{key}");
+        assert!(plan.held.iter().all(|held| held.setting.as_ref() == Some(&key)));
+    }
+}
+
+#[test]
+fn the_policys_node_selector_narrows_victims_and_not_landings() {
+    let plan = |node: &str| draining().plan(&[(TAINTS, "")], &format!("nodeSelector: kubernetes.io/hostname={node}"));
+    assert_eq!(plan("a1").moves(), ["a1>b1"]);
+    assert_eq!((plan("b1").gist().as_str(), plan("b1").examined[0].pods_left_out), ("fine", 1));
+}
+
+#[test]
+fn a_pod_on_an_unready_node_stays() {
+    assert_eq!(
+        drain(&draining().patch("a1", "status: {conditions: [{type: Ready, status: Unknown}]}")),
+        "NodeNotReady"
+    );
+}
+
+#[test]
+fn a_job_moves_to_comply_but_not_to_improve() {
+    let job = |world: World| world.patch("web-*", "spec: {restartPolicy: Never}");
+    assert_eq!(drain(&job(draining())), "moves");
+    let crowded = job(World::new("a1 b1").app("web", "a1 a1", ""));
+    assert_eq!(crowded.plan(&[(DUPLICATES, "")], "").gist(), "RunsToCompletion");
+    let willing = crowded.patch("web-1", "metadata: {annotations: {descheduler.alpha.kubernetes.io/evict: 'true'}}");
+    assert_eq!(willing.plan(&[(DUPLICATES, "")], "").victims(), ["web-1"]);
+}
+
+#[test]
+fn victims_are_taken_in_the_order_of_least_harm() {
+    let sized = "name: app, resources: {requests: {cpu: 1m, memory: 1Mi}, limits: {cpu: 1m, memory: 1Mi}}";
+    let world = World::new("a1 b1")
+        .taint("a1")
+        .app("web", &"a1 ".repeat(9), "")
+        .patch("web-0", "metadata: {annotations: {descheduler.alpha.kubernetes.io/prefer-no-eviction: ''}}")
+        .patch("web-1", "spec: {priority: 1}")
+        .patch("web-2", &format!("spec: {{containers: [{{{sized}}}]}}"))
+        .patch("web-3", "metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: '5'}}")
+        .patch("web-6", &format!("metadata: {{creationTimestamp: '{}'}}", ago(9000)))
+        .patch("web-7", "spec: {containers: [{name: app}]}")
+        .unready("web-8", 3600, LONG_AGO);
+    let order = ["web-8", "web-7", "web-6", "web-4", "web-5", "web-3", "web-2", "web-1", "web-0"];
+    assert_eq!(world.plan(&[(TAINTS, "")], "").victims(), order);
+}

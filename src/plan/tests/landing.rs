@@ -1,0 +1,173 @@
+use itertools::Itertools;
+
+use super::{drain, draining};
+use crate::cluster::scheduler_config;
+use crate::model::{HOSTNAME, ZONE};
+use crate::plan::{Outcome, plan};
+use crate::snapshot::Kind;
+use crate::testing::{DUPLICATES, SOFT_TOO, SPREAD, TAINTS, World, policy, spread};
+
+/// There is room on b1 for one pod of 3 CPUs.
+fn tight() -> World {
+    World::new("a1 b1").taint("a1").app("web", "a1", "").cpu("web-*", "3")
+}
+
+/// The replacement fits on a2, but only once the old pod has left their zone.
+fn apart() -> World {
+    let term = format!("{{topologyKey: {ZONE}, labelSelector: {{matchLabels: {{app: web}}}}}}");
+    let rule = format!(
+        "spec: {{priority: 5, affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}"
+    );
+    World::new("a1 a2 b1").taint("a1").app("web", "a1 b1", &rule)
+}
+
+fn crowded() -> World {
+    World::new("a1 a2").app("web", "a1 a1", "")
+}
+
+#[test]
+fn an_accepted_move_reserves_its_room() {
+    let plan = tight().app("api", "a1", "").cpu("api-*", "3").plan(&[(TAINTS, "")], "");
+    assert_eq!(plan.moves(), ["a1>b1"]);
+    assert_eq!(
+        plan.held[0].detail,
+        "no node can take the replacement: 1 with an untolerated taint, 1 with insufficient cpu"
+    );
+}
+
+#[test]
+fn a_pending_pod_gets_the_room_first_unless_it_cannot_be_scheduled() {
+    let queued = |patch: &str| drain(&tight().app("queued", "-", patch).cpu("queued-*", "2"));
+    assert_eq!(queued(""), "NoLanding");
+    assert_eq!(queued("spec: {schedulingGates: [{name: quota}]}"), "moves");
+    assert_eq!(queued("spec: {nodeSelector: {pool: absent}}"), "moves");
+}
+
+#[test]
+fn a_replacement_may_wait_for_the_old_pod_and_a_stateful_one_always_does() {
+    let outcome = |world: World, top: &str| world.plan(&[(TAINTS, "")], top).evictions[0].landing.outcome;
+    assert_eq!(outcome(apart(), ""), Outcome::ScheduledAfterTermination);
+    assert_eq!(outcome(apart(), "gracePeriodSeconds: 0"), Outcome::Scheduled);
+    assert_eq!(outcome(apart().owned_by("web-*", "StatefulSet"), ""), Outcome::Scheduled);
+}
+
+#[test]
+fn a_replacement_that_could_preempt_while_it_waits_is_held() {
+    let blocked_by = |priority: i32| {
+        let world =
+            apart().add("kind: Node, metadata: {name: c1}, status: {allocatable: {cpu: 4, memory: 1Gi, pods: 9}}");
+        world.app("batch", "c1", &format!("spec: {{priority: {priority}}}")).cpu("batch-*", "4")
+    };
+    assert_eq!(drain(&blocked_by(4)), "WouldPreempt");
+    assert_eq!(drain(&blocked_by(5)), "moves");
+    assert_eq!(drain(&blocked_by(4).patch("web-*", "spec: {preemptionPolicy: Never}")), "moves");
+    // Preempting this one would not make the zone free, so the scheduler would not.
+    assert_eq!(drain(&apart().app("batch", "a2", "")), "moves");
+}
+
+#[test]
+fn a_pod_goes_pending_only_by_the_setting_and_never_to_preempt() {
+    let full =
+        |priority: i32| tight().app("filler", "b1", &format!("spec: {{priority: {priority}}}")).cpu("filler-*", "2");
+    let allowed = |world: World| world.plan(&[(TAINTS, "")], "allowPendingReplacements: true");
+    assert_eq!(drain(&full(0)), "NoLanding");
+    assert_eq!(allowed(full(0)).evictions[0].landing.outcome, Outcome::Pending);
+    assert_eq!(allowed(full(-1)).gist(), "WouldPreempt");
+}
+
+#[test]
+fn a_node_that_is_leaving_or_unready_is_no_destination() {
+    let candidate = "spec: {taints: [{key: DeletionCandidateOfClusterAutoscaler, effect: PreferNoSchedule}]}";
+    let unready = "status: {conditions: []}";
+    assert_eq!(drain(&draining().patch("b1", candidate)), "NoLanding");
+    assert_eq!(drain(&draining().patch("b1", unready)), "NoLanding");
+    let spare = |patch: &str| drain(&World::new("a1 b1 c1").taint("a1").app("web", "a1 b1", "").patch("c1", patch));
+    assert_eq!([spare(candidate), spare(unready)], ["moves", "DoomedLanding"]);
+}
+
+#[test]
+fn an_unknown_landing_holds_a_ready_pod_until_it_is_allowed() {
+    let claimed = || draining().claim("web-0", "ReadWriteOnce");
+    let cases = [
+        (draining().patch("web-0", "spec: {resourceClaims: [{name: gpu}]}"), "resource claims"),
+        (draining().patch("web-0", "spec: {volumes: [{name: tmp, ephemeral: {volumeClaimTemplate: x}}]}"), "ephemeral"),
+        (claimed().without(&[Kind::PersistentVolume]), "persistentvolumes"),
+        (claimed().without(&[Kind::PersistentVolumeClaim]), "persistentvolumeclaims"),
+        (claimed().patch("data", "spec: {volumeName: null}"), "not bound"),
+        (draining().claim("web-*", "ReadWriteOnce"), "attaches to one node"),
+    ];
+    for (world, detail) in cases {
+        assert!(world.plan(&[(TAINTS, "")], "").held[0].detail.contains(detail), "{detail}");
+        assert_eq!(
+            world.plan(&[(TAINTS, "")], "allowUnknownLandings: true").evictions[0].landing.outcome,
+            Outcome::Unknown
+        );
+        assert_eq!(drain(&world.unready("web-0", 10, 10)), "moves");
+    }
+}
+
+#[test]
+fn an_unreadable_object_makes_its_node_unknown_and_is_reported() {
+    for world in [draining().app("odd", "b1", "").cpu("odd-*", "lots"), draining().patch("b1", "spec: {taints: 7}")] {
+        let plan = world.plan(&[(TAINTS, "")], "");
+        assert_eq!(plan.gist(), "NoLanding");
+        assert!(
+            plan.notes.iter().any(|note| note.contains("could not be read") && note.contains("Node b1 is unknown"))
+        );
+    }
+}
+
+#[test]
+fn a_template_that_names_its_node_brings_the_pod_back() {
+    assert_eq!(drain(&draining().patch("web-r1", "spec: {template: {spec: {nodeName: a1}}}")), "Pinned");
+}
+
+#[test]
+fn every_top_scoring_node_has_to_be_an_improvement() {
+    let profiles = "kind: KubeSchedulerConfiguration\nprofiles: [{plugins: {score: {disabled: [{name: '*'}]}}}]";
+    let mut config = policy(&[(DUPLICATES, "")], "").config;
+    assert_eq!(plan(&crowded().snapshot(), &config).moves(), ["a1>a2"]);
+    config.schedulers = scheduler_config::read("test", profiles).unwrap();
+    let tied = plan(&crowded().snapshot(), &config);
+    assert_eq!(tied.gist(), "NoImprovement");
+    assert!(tied.notes.iter().any(|note| note.contains("as --scheduler-config says")));
+}
+
+#[test]
+fn under_an_unknown_scheduler_every_feasible_node_has_to_be_an_improvement() {
+    let named = |world: World| world.patch("web-*", "spec: {schedulerName: custom}");
+    assert_eq!(drain(&named(draining())), "moves");
+    assert_eq!(named(crowded()).plan(&[(DUPLICATES, "")], "").gist(), "NoImprovement");
+    let hard = World::new("a1 b1").app("web", "a1 a1", &spread(&[(ZONE, "")]));
+    assert_eq!(named(hard).plan(&[(SPREAD, "")], "").gist(), "moves");
+}
+
+#[test]
+fn a_goal_of_equal_rank_vetoes_a_move_and_a_lower_one_does_not() {
+    // Evening out the zones means a second replica on b1.
+    let world = |fields: &str| World::new("a1 a2 a3 b1").app("web", "a1 a2 a3 b1", &spread(&[(ZONE, fields)]));
+    let (soft, both) = (world("whenUnsatisfiable: ScheduleAnyway"), [(DUPLICATES, ""), (SPREAD, SOFT_TOO)]);
+    assert_eq!(soft.plan(&both[1..], "").moves(), ["a1>b1"]);
+    assert_eq!(soft.plan(&both, "").gist(), "Conflict");
+    assert_eq!(world("").plan(&both, "").moves(), ["a1>b1"]);
+}
+
+#[test]
+fn higher_goals_get_the_limit_first() {
+    let world = draining().app("api", "b1 b1", "").add("kind: Node, metadata: {name: c1}, status: {allocatable: {cpu: 4, memory: 16Gi, pods: 9}, conditions: [{type: Ready, status: 'True'}]}");
+    let plan = world.plan(&[(DUPLICATES, ""), (TAINTS, "")], "maxNoOfPodsToEvictTotal: 1");
+    assert_eq!((plan.victims(), plan.held[0].cause), (vec!["web-0"], "TotalLimit"));
+}
+
+#[test]
+fn where_the_scheduler_samples_a_move_needs_enough_good_nodes() {
+    // It sees 100 of 200 nodes, so each good node is missed half of the time.
+    let gist = |good: usize, top: &str| {
+        let nodes = (0..200).map(|index| format!("{}{index}", if index < good { 'b' } else { 'a' })).join(" ");
+        let soft = spread(&[(ZONE, "whenUnsatisfiable: ScheduleAnyway"), (HOSTNAME, "maxSkew: 9")]);
+        let plan = World::new(&nodes).app("web", "a198 a199", &soft).plan(&[(SPREAD, SOFT_TOO)], top);
+        plan.held.first().map_or(plan.gist(), |held| held.detail.clone())
+    };
+    assert!(gist(3, "").ends_with("are 87 %"));
+    assert_eq!([gist(4, ""), gist(3, "minLandingOdds: 0.85")], ["moves", "moves"]);
+}

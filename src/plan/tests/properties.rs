@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use itertools::Itertools;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::cluster::file;
+use crate::model::{HOSTNAME, Name, ZONE};
+use crate::plan::{Plan, plan};
+use crate::snapshot::{Key, Kind, Object, Objects, Snapshot};
+use crate::testing::{DUPLICATES, NOW, SOFT_TOO, SPREAD, TAINTS, World, policy, spread};
+
+const NODES: [&str; 7] = ["a1", "a2", "a3", "b1", "b2", "c1", "c2"];
+const ALL: [(&str, &str); 3] = [(TAINTS, "includePreferNoSchedule: true"), (SPREAD, SOFT_TOO), (DUPLICATES, "")];
+const PROTECTED: usize = 0;
+
+fn shapes() -> [String; 7] {
+    let soft = "whenUnsatisfiable: ScheduleAnyway";
+    let term = format!("{{topologyKey: {HOSTNAME}, labelSelector: {{matchLabels: {{app: web}}}}}}");
+    [
+        "spec: {volumes: [{name: pages, emptyDir: {medium: Memory}}]}".to_owned(),
+        String::new(),
+        spread(&[(ZONE, "")]),
+        spread(&[(ZONE, soft)]),
+        spread(&[(ZONE, "maxSkew: 2"), (HOSTNAME, "")]),
+        spread(&[(ZONE, ""), (HOSTNAME, soft)]),
+        format!(
+            "spec: {{affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}"
+        ),
+    ]
+}
+
+/// Up to five apps of any shape and size, placed anywhere, on nodes of which some are tainted.
+fn worlds() -> impl Strategy<Value = World> {
+    let app = (
+        0..shapes().len(),
+        prop::collection::vec(0..NODES.len(), 1..9),
+        prop::sample::select(vec!["50m", "300m", "900m"]),
+    );
+    let effects = prop::option::weighted(0.2, prop::sample::select(vec!["NoSchedule", "PreferNoSchedule"]));
+    (prop::collection::vec(app, 1..6), prop::collection::vec(effects, NODES.len())).prop_map(|(apps, effects)| {
+        let mut world = World::new(&NODES.join(" "));
+        for (node, effect) in NODES.iter().zip(effects) {
+            if let Some(effect) = effect {
+                world = world.patch(node, &format!("spec: {{taints: [{{key: retired, effect: {effect}}}]}}"));
+            }
+        }
+        for (index, (shape, nodes, cpu)) in apps.into_iter().enumerate() {
+            let name = format!("{}{index}", if shape == PROTECTED { "protected" } else { "app" });
+            let nodes = nodes.into_iter().map(|node| NODES[node]).join(" ");
+            world = world.app(&name, &nodes, &shapes()[shape].replace("web", &name)).cpu(&format!("{name}-*"), cpu);
+        }
+        world
+    })
+}
+
+fn apply(plan: &Plan, objects: &mut Objects) {
+    for eviction in &plan.evictions {
+        let key = Key::new(&eviction.victim.namespace, &eviction.victim.name);
+        let Some(Object::Pod(pod)) = objects.listing_mut(Kind::Pod).get_mut(&key) else { panic!("{key} is gone") };
+        Arc::make_mut(pod).node = Some(Name::new(&eviction.landing.nodes[0]));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_plan_does_not_depend_on_the_order_of_a_dump(
+        (items, shuffled) in worlds().prop_flat_map(|world| (Just(world.items.clone()), Just(world.items).prop_shuffle()))
+    ) {
+        let config = policy(&ALL, "").config;
+        let [first, second] = [items, shuffled].map(|items| {
+            let dump = serde_json::json!({"kind": "List", "items": items}).to_string();
+            plan(&file::read(dump.as_bytes()).unwrap(), &config)
+        });
+        prop_assert_eq!(first, second);
+    }
+
+    #[test]
+    fn a_plan_keeps_to_protections_and_limits_and_moves_no_pod_twice_or_in_place(world in worlds(), limit in 0..4usize) {
+        let plan = world.plan(&ALL, &format!("maxNoOfPodsToEvictPerNode: {limit}\nmaxNoOfPodsToEvictTotal: {}", 2 * limit + 1));
+        prop_assert!(plan.victims().iter().all_unique() && plan.evictions.len() <= 2 * limit + 1);
+        prop_assert!(plan.evictions.iter().counts_by(|eviction| &eviction.subject.node).values().all(|&count| count <= limit));
+        for eviction in &plan.evictions {
+            prop_assert!(!eviction.subject.pod.starts_with("protected"));
+            prop_assert!(!eviction.landing.nodes.contains(&eviction.subject.node));
+        }
+    }
+
+    #[test]
+    fn applying_plans_comes_to_rest_and_overfills_no_node(world in worlds()) {
+        let (config, mut objects) = (policy(&ALL, "").config, world.objects());
+        let mut sizes = Vec::new();
+        while sizes.last() != Some(&0) {
+            prop_assert!(sizes.len() < 6, "still moving: {sizes:?}");
+            let plan = plan(&Snapshot::new(objects.clone(), NOW), &config);
+            apply(&plan, &mut objects);
+            for node in plan.evictions.iter().map(|eviction| &eviction.landing.nodes[0]) {
+                let pods = objects.pods().filter(|pod| pod.node.as_deref() == Some(node));
+                prop_assert!(pods.map(|pod| pod.request("cpu")).sum::<i64>() <= 4000);
+            }
+            sizes.push(plan.evictions.len());
+        }
+    }
+
+    #[test]
+    fn one_constraint_is_solved_with_the_fewest_evictions(counts in prop::array::uniform4(0..9usize)) {
+        let nodes = ["a1 ", "b1 ", "c1 ", "d1 "].iter().zip(counts).map(|(node, count)| node.repeat(count)).join("");
+        let plan = World::new("a1 b1 c1 d1").app("web", &nodes, &spread(&[(ZONE, "")])).plan(&[(SPREAD, "")], "");
+        // The fullest zones keep the remainder.
+        let total: usize = counts.iter().sum();
+        let shares = (0..4).map(|rank| total / 4 + usize::from(rank < total % 4));
+        let surplus: usize = counts.iter().sorted().rev().zip(shares).map(|(count, share)| count.saturating_sub(share)).sum();
+        prop_assert_eq!(plan.evictions.len(), surplus);
+    }
+}

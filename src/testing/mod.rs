@@ -1,0 +1,60 @@
+//! Small clusters and policies for the logic tests.
+
+mod simulation;
+mod world;
+
+use itertools::Itertools;
+pub(crate) use simulation::Simulation;
+pub(crate) use world::{LONG_AGO, NOW, World, ago, spread};
+
+use crate::document::Severity;
+use crate::plan::Plan;
+use crate::policy::Policy;
+use crate::strategy::{ExtensionPoint, Registry};
+
+pub(crate) const TAINTS: &str = "RemovePodsViolatingNodeTaints";
+pub(crate) const SPREAD: &str = "RemovePodsViolatingTopologySpreadConstraint";
+pub(crate) const DUPLICATES: &str = "RemoveDuplicates";
+pub(crate) const EVICTOR: &str = "DefaultEvictor";
+pub(crate) const SOFT_TOO: &str = "constraints: [DoNotSchedule, ScheduleAnyway]";
+
+/// One profile with these plugins and their arguments, below these top-level lines.
+pub(crate) fn policy(plugins: &[(&str, &str)], top: &str) -> Policy {
+    policy_from(&Registry::builtin(), plugins, top)
+}
+
+pub(crate) fn policy_from(registry: &Registry, plugins: &[(&str, &str)], top: &str) -> Policy {
+    let at = |point: ExtensionPoint| {
+        let names = plugins.iter().map(|(name, _)| name);
+        names.filter(|name| registry.get(name).is_some_and(|entry| entry.point == point)).join(", ")
+    };
+    let config = plugins.iter().map(|(name, args)| format!("{{name: {name}, args: {{{args}}}}}")).join(", ");
+    let (deschedule, balance) = (at(ExtensionPoint::Deschedule), at(ExtensionPoint::Balance));
+    let text = format!(
+        "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n{top}\nprofiles:\n- name: test\n  \
+         pluginConfig: [{config}]\n  plugins: {{deschedule: {{enabled: [{deschedule}]}}, balance: {{enabled: [{balance}]}}}}"
+    );
+    let (policy, diagnostics) = crate::policy::read("test", &text, registry, Severity::Error);
+    policy.unwrap_or_else(|| panic!("{diagnostics:#?}"))
+}
+
+impl Plan {
+    /// Each as `from>to`.
+    pub(crate) fn moves(&self) -> Vec<String> {
+        let to = |nodes: &[String]| nodes.first().cloned().unwrap_or_default();
+        self.evictions.iter().map(|each| format!("{}>{}", each.subject.node, to(&each.landing.nodes))).collect()
+    }
+
+    pub(crate) fn victims(&self) -> Vec<&str> {
+        self.evictions.iter().map(|eviction| eviction.subject.pod.as_str()).collect()
+    }
+
+    /// `moves`, the one cause that holds every pod, or `fine`.
+    pub(crate) fn gist(&self) -> String {
+        match self.held.iter().map(|held| held.cause).unique().join("+") {
+            _ if !self.evictions.is_empty() => "moves".to_owned(),
+            causes if causes.is_empty() => "fine".to_owned(),
+            causes => causes,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A cluster in memory that runs on tokio's clock: it replaces evicted pods, keeps budgets, and shows
+//! each change only after a lag. The live tests cover what it simplifies.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{NOW, World};
+use crate::evict::{Cluster, Reply};
+use crate::model::{Pod, Time};
+use crate::plan::Eviction;
+use crate::scheduler::{Profiles, Scheduler};
+use crate::snapshot::{Key, Kind, Object, Objects, Snapshot};
+
+const LAG: Duration = Duration::from_millis(300);
+const GRACE: Duration = Duration::from_secs(2);
+
+type Change = Box<dyn FnOnce(&mut Objects)>;
+
+pub(crate) struct Simulation {
+    /// How long a new pod takes to become ready, if it ever does.
+    pub startup: Option<Duration>,
+    pub is_stale: bool,
+    /// Answers to give in place of the next real ones. A lost one takes effect if it says so.
+    pub script: RefCell<VecDeque<Reply>>,
+    /// Each request, as milliseconds from the start and the pod's name.
+    pub requests: RefCell<Vec<(u128, String)>>,
+    /// By app, the fewest pods that were ready and not evicted.
+    pub fewest_ready: RefCell<BTreeMap<String, usize>>,
+    began: Instant,
+    visible: RefCell<Objects>,
+    due: RefCell<Vec<(Instant, Change)>>,
+    evicted: RefCell<Vec<Box<str>>>,
+}
+
+impl Simulation {
+    pub(crate) fn new(world: &World) -> Self {
+        Self {
+            startup: Some(Duration::from_secs(4)),
+            is_stale: false,
+            script: RefCell::default(),
+            requests: RefCell::default(),
+            fewest_ready: RefCell::default(),
+            began: Instant::now(),
+            visible: world.objects().into(),
+            due: RefCell::default(),
+            evicted: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn after(&self, delay: Duration, change: impl FnOnce(&mut Objects) + 'static) {
+        let mut due = self.due.borrow_mut();
+        due.push((Instant::now() + delay, Box::new(change)));
+        due.sort_by_key(|(time, _)| *time);
+    }
+
+    fn catch_up(&self) {
+        let changes: Vec<_> = self.due.borrow_mut().extract_if(.., |(time, _)| *time <= Instant::now()).collect();
+        let objects = &mut *self.visible.borrow_mut();
+        for (_, change) in changes {
+            change(objects);
+            bind_pending(objects);
+            update_budgets(objects);
+        }
+    }
+
+    fn replace(&self, old: &Arc<Pod>) {
+        let (now, name) = (self.now(), format!("new-{}", self.requests.borrow().len()));
+        let (created, started) = (now, Some(now));
+        let mut new = Pod {
+            name: name.as_str().into(),
+            uid: name.into(),
+            node: None,
+            ready: false,
+            created,
+            started,
+            ..(**old).clone()
+        };
+        new.ready_changed = started;
+        let (old_key, new_key) = (Key::new(&old.namespace, &old.name), Key::new(&new.namespace, &new.name));
+        let (victim, key) = (old.clone(), new_key.clone());
+        self.after(LAG, move |objects| objects.assume_terminating(&victim, now));
+        self.after(LAG * 2, move |objects| drop(objects.listing_mut(Kind::Pod).insert(key, Object::Pod(new.into()))));
+        self.after(GRACE, move |objects| drop(objects.listing_mut(Kind::Pod).remove(&old_key)));
+        if let Some(startup) = self.startup {
+            self.after(startup, move |objects| change_pod(objects, &new_key, |pod| pod.ready = pod.node.is_some()));
+        }
+        self.evicted.borrow_mut().push(old.uid.clone());
+        let serves =
+            |pod: &&Arc<Pod>| pod.owner == old.owner && pod.is_ready() && !self.evicted.borrow().contains(&pod.uid);
+        let ready = self.visible.borrow().pods().filter(serves).count();
+        let mut fewest = self.fewest_ready.borrow_mut();
+        let fewest = fewest.entry(old.label("app").unwrap().to_owned()).or_insert(ready);
+        *fewest = ready.min(*fewest);
+    }
+}
+
+impl Cluster for Simulation {
+    fn objects(&self) -> Option<Objects> {
+        self.catch_up();
+        (!self.is_stale).then(|| self.visible.borrow().clone())
+    }
+
+    fn now(&self) -> Time {
+        NOW + self.began.elapsed().as_secs() as Time
+    }
+
+    async fn evict(&self, eviction: &Eviction) -> Reply {
+        self.catch_up();
+        self.requests.borrow_mut().push((self.began.elapsed().as_millis(), eviction.subject.pod.clone()));
+        let reply = self.script.borrow_mut().pop_front().unwrap_or(Reply::Accepted);
+        if reply == Reply::Accepted || reply == Reply::Lost("took effect".into()) {
+            self.replace(&eviction.victim);
+        }
+        reply
+    }
+}
+
+fn change_pod(objects: &mut Objects, key: &Key, change: impl FnOnce(&mut Pod)) {
+    if let Some(Object::Pod(pod)) = objects.listing_mut(Kind::Pod).get_mut(key) {
+        change(Arc::make_mut(pod));
+    }
+}
+
+fn bind_pending(objects: &mut Objects) {
+    let (snapshot, profiles) = (Snapshot::new(objects.clone(), NOW), Profiles::default());
+    let scheduler = Scheduler::new(&snapshot, &profiles);
+    for (id, pod) in snapshot.pods().filter(|(_, pod)| pod.node.is_none()) {
+        let node = scheduler.layout().node_of(id).map(|node| snapshot.node(node).name.clone());
+        change_pod(objects, &Key::new(&pod.namespace, &pod.name), |pod| pod.node = node);
+    }
+}
+
+/// Each budget keeps the number of healthy pods that it first asked for.
+fn update_budgets(objects: &mut Objects) {
+    let pods: Vec<Arc<Pod>> = objects.pods().cloned().collect();
+    for object in objects.listing_mut(Kind::PodDisruptionBudget).values_mut() {
+        let Object::Budget(budget) = object else { continue };
+        let budget = Arc::make_mut(budget);
+        let healthy =
+            pods.iter().filter(|pod| pod.is_ready() && budget.selector.as_ref().unwrap().matches(&pod.labels));
+        let (healthy, desired) = (healthy.count() as u32, budget.healthy - budget.allowed);
+        (budget.allowed, budget.healthy) = (healthy.saturating_sub(desired), healthy.max(desired));
+    }
+}
