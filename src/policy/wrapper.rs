@@ -54,7 +54,10 @@ fn search(node: &Node, embedding: usize, found: &mut Vec<Embedded>) -> Result<()
     }
     node.items().iter().try_for_each(|item| search(item, embedding, found))?;
     match node.text() {
-        Some(text) if embedding < MAX_EMBEDDING && text.contains("eschedulerPolicy") => {
+        Some(text)
+            if embedding < MAX_EMBEDDING
+                && ["eschedulerPolicy", "apiVersion: descheduler/"].iter().any(|sign| text.contains(sign)) =>
+        {
             // A block of text begins on the line below its key.
             let shift = |at: Position| Position { line: node.at.line + at.line, ..at };
             for mut document in document::parse(text).map_err(|error| Finding { at: shift(error.at), ..error })? {
