@@ -67,7 +67,7 @@ pub(crate) async fn run(options: Options, print: Printer<'_>) -> Result<(), Erro
     let began = Instant::now();
     let stop = stop_on_signal()?;
     if options.dry_run && options.interval.is_none() {
-        let reading = async { cluster::read(&Client::connect(&options.access).await?).await };
+        let reading = async { cluster::read(&Client::connect(&options.access).await?, &options.policy.usage).await };
         let Some(snapshot) = stop.run_until_cancelled(reading).await.transpose()? else { return Ok(()) };
         return Ok(print(Report { plan: plan::plan(&snapshot, &options.policy.config), results: None })?);
     }

@@ -40,7 +40,22 @@ pub(super) enum Command {
     /// Show what would move and why, and change nothing
     Plan(Plan),
     /// Write the cluster to stdout, for `plan --snapshot`; without environment values, arguments or secrets
-    Snapshot(Connection),
+    Snapshot(Snapshot),
+    /// Write and check policies
+    #[command(subcommand)]
+    Policy(super::authoring::Authoring),
+    /// Print a completion script, as in `source <(rebalancer completion bash)`
+    #[command(alias = "completions")]
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub(super) struct Snapshot {
+    /// Also save the measured usage that this policy needs
+    #[arg(long, value_name = "FILE")]
+    pub policy_config_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: Connection,
 }
 
 #[derive(Args)]

@@ -18,33 +18,57 @@ use crate::strategy::Registry;
 const MOST_DIAGNOSTICS: usize = 50;
 
 pub(super) fn policy(planning: &Planning, registry: &Registry) -> Result<Policy, Failure> {
-    let (name, text) = match &planning.policy_config_file {
-        Some(path) => (path.display().to_string(), small_text(path)?),
+    let (policy_name, text) = match &planning.policy_config_file {
+        Some(path) => (name(path), small_text(path)?),
         None => ("the default policy".to_owned(), policy::DEFAULT.to_owned()),
     };
-    let unknown_keys = if planning.allow_unknown_policy_keys { Severity::Warning } else { Severity::Error };
-    let (policy, diagnostics) = policy::read(&name, &text, registry, unknown_keys);
-    show(diagnostics);
-    let mut policy = policy.ok_or_else(|| refused(&name))?;
+    let mut policy = compile(&policy_name, &text, planning, registry).ok_or_else(|| refused(&policy_name))?;
     if let Some(path) = &planning.scheduler_config {
-        let name = path.display().to_string();
-        policy.config.schedulers = scheduler_config::read(&name, &small_text(path)?).map_err(|diagnostics| {
+        policy.config.schedulers = scheduler_config::read(&name(path), &small_text(path)?).map_err(|diagnostics| {
             show(diagnostics);
-            refused(&name)
+            refused(&name(path))
         })?;
     }
     Ok(policy)
+}
+
+/// Shows what is wrong with the text, and returns the policy unless that is an error.
+pub(super) fn compile(name: &str, text: &str, planning: &Planning, registry: &Registry) -> Option<Policy> {
+    let unknown_keys = if planning.allow_unknown_policy_keys { Severity::Warning } else { Severity::Error };
+    check(name, text, registry, unknown_keys, Severity::Warning)
+}
+
+/// Reads a policy strictly, and shows the findings down to the `mildest`.
+pub(super) fn policy_file(path: &Path, registry: &Registry, mildest: Severity) -> Result<Policy, Failure> {
+    let policy = check(&name(path), &small_text(path)?, registry, Severity::Error, mildest);
+    policy.ok_or_else(|| Failure::Usage(format!("{} is not a valid policy", name(path))))
+}
+
+fn check(name: &str, text: &str, registry: &Registry, unknown_keys: Severity, mildest: Severity) -> Option<Policy> {
+    let (policy, mut diagnostics) = policy::read(name, text, registry, unknown_keys);
+    diagnostics.retain(|diagnostic| diagnostic.finding.severity <= mildest);
+    show(diagnostics);
+    policy
 }
 
 pub(super) fn snapshot(path: &Path) -> Result<Snapshot, Failure> {
     open(path).map_err(file::Error::Io).and_then(file::read).map_err(|error| unusable(path, &error))
 }
 
-fn open(path: &Path) -> io::Result<impl Read> {
-    Ok(DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(File::open(path)?))
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
 }
 
-fn small_text(path: &Path) -> Result<String, Failure> {
+pub(super) fn name(path: &Path) -> String {
+    if is_stdin(path) { "stdin".to_owned() } else { path.display().to_string() }
+}
+
+fn open(path: &Path) -> io::Result<impl Read> {
+    let bytes: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    Ok(DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes))
+}
+
+pub(super) fn small_text(path: &Path) -> Result<String, Failure> {
     let mut text = Vec::new();
     open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text))
@@ -68,5 +92,5 @@ fn refused(name: &str) -> Failure {
 }
 
 fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Failure {
-    Failure::Usage(format!("cannot read {}: {cause}", path.display()))
+    Failure::Usage(format!("cannot read {}: {cause}", name(path)))
 }

@@ -1,6 +1,7 @@
 //! Commands, output and exit statuses.
 
 mod args;
+mod authoring;
 mod input;
 mod table;
 
@@ -9,10 +10,11 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Connection, Format};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::cluster::{self, Access, Client};
 use crate::daemon::{self, Report};
+use crate::document::Severity;
 use crate::plan;
 use crate::strategy::Registry;
 use crate::telemetry::{self, Retention};
@@ -59,13 +61,22 @@ async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
             let snapshot = match &args.snapshot {
                 Some(path) => input::snapshot(path)?,
                 None if args.demo => cluster::demo()?,
-                None => cluster::read(&Client::connect(&args.connection.access()).await?).await?,
+                None => cluster::read(&Client::connect(&args.connection.access()).await?, &policy.usage).await?,
             };
             Ok(print(&Report { plan: plan::plan(&snapshot, &policy.config), results: None }, args.planning.output)?)
         }
-        Some(Command::Snapshot(connection)) => {
-            let saved = cluster::save(&Client::connect(&connection.access()).await?).await?;
+        Some(Command::Snapshot(args)) => {
+            let policy = args.policy_config_file.map(|path| input::policy_file(&path, registry, Severity::Warning));
+            let usage = policy.transpose()?.map(|policy| policy.usage).unwrap_or_default();
+            let saved = cluster::save(&Client::connect(&args.connection.access()).await?, &usage).await?;
             Ok(to_stdout(|out| saved.write(out))?)
+        }
+        Some(Command::Policy(authoring)) => authoring.run(registry),
+        Some(Command::Completion { shell }) => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rebalancer", &mut script);
+            Ok(to_stdout(|out| out.write_all(&script))?)
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::{Client, Error, list, path_segment, wire};
-use crate::snapshot::{Kind, Objects};
+use crate::snapshot::{Kind, Objects, Readings};
 use crate::text::printable;
 
 /// The server is asked to end each watch after this long, so that a dead connection shows.
@@ -56,6 +56,11 @@ impl Cache {
     pub(crate) fn objects(&self) -> Option<Objects> {
         let state = self.state.borrow();
         state.stale.is_empty().then(|| state.objects.clone())
+    }
+
+    /// Replaces the usage that goes with the objects.
+    pub(crate) fn measure(&self, readings: Readings) {
+        self.state.send_modify(|state| state.objects.measure(readings, super::now()));
     }
 
     /// Tells, for as long as it is kept, whether the cache is current.

@@ -162,7 +162,7 @@ impl Client {
 }
 
 /// An error with its causes, less those that could quote a credential.
-fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+pub(super) fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     let mut parts: Vec<String> = Vec::new();
     for link in std::iter::successors(Some(error), |link| link.source()) {
         let auth = match link.downcast_ref::<kube::Error>() {

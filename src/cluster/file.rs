@@ -10,7 +10,7 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Visitor};
 use serde_json::{Map, Value};
 
 use super::{now, wire};
-use crate::snapshot::{Kind, Objects, Snapshot};
+use crate::snapshot::{Kind, Objects, Readings, Snapshot};
 
 const KIND: &str = "RebalancerSnapshot";
 const FORMAT_VERSION: u64 = 1;
@@ -34,6 +34,7 @@ pub(crate) enum Error {
 /// The slim objects of each kind that was read, as JSON.
 pub(crate) struct Saved {
     pub(super) taken_at: Timestamp,
+    pub(super) usage: Readings,
     pub(super) lists: Vec<(Kind, Vec<String>)>,
 }
 
@@ -46,7 +47,7 @@ impl Saved {
             out,
             r#"{{"kind":"{KIND}","formatVersion":{FORMAT_VERSION},"takenAt":"{time:.0}","kinds":{kinds},"items":["#
         )?;
-        writeln!(out, "{}\n]}}", items.format(",\n"))
+        writeln!(out, "{}\n],\"usage\":{}}}", items.format(",\n"), serde_json::to_string(&self.usage)?)
     }
 }
 
@@ -107,7 +108,11 @@ impl Loader {
     fn add_header(&mut self, header: &Map<String, Value>) -> Result<(), String> {
         check_version(header.get("formatVersion").unwrap_or(&Value::Null))?;
         let time = Timestamp::deserialize(header.get("takenAt").unwrap_or(&Value::Null));
-        self.taken_at = Some(time.map_err(|error| format!("takenAt: {error}"))?);
+        let time = *self.taken_at.insert(time.map_err(|error| format!("takenAt: {error}"))?);
+        if let Some(usage) = header.get("usage") {
+            self.objects
+                .measure(Readings::deserialize(usage).map_err(|error| format!("usage: {error}"))?, time.as_second());
+        }
         let kinds = header.get("kinds").and_then(Value::as_array).into_iter().flatten();
         for kind in kinds.filter_map(|kind| kind.as_str()?.parse().ok()) {
             self.objects.listing_mut(kind);
@@ -240,7 +245,9 @@ mod tests {
         };
         let lists = Kind::VARIANTS.iter().map(|&kind| (kind, slim(kind))).collect();
         let mut text = Vec::new();
-        Saved { taken_at: Timestamp::from_second(NOW).unwrap(), lists }.write(&mut text).unwrap();
+        Saved { taken_at: Timestamp::from_second(NOW).unwrap(), usage: world.readings.clone(), lists }
+            .write(&mut text)
+            .unwrap();
         String::from_utf8(text).unwrap()
     }
 
@@ -249,6 +256,15 @@ mod tests {
         let world =
             world().app("odd", "c1", "").cpu("odd-*", "lots").app("api", "a1 b1 b1", "").unready("api-2", 60, 90_000);
         assert_eq!(planned(&saved(&world)), Ok(world.plan(&[(TAINTS, "")], "")));
+    }
+
+    #[test]
+    fn a_saved_cluster_keeps_its_usage() {
+        let world =
+            World::new("a1 b1").app("web", "a1 a1", "").measured(0, &[("a1", 3000), ("b1", 0), ("web-1", 1500)]);
+        let args = "thresholds: {cpu: 20}, targetThresholds: {cpu: 50}, metricsUtilization: {metricsServer: true}";
+        let snapshot = read(saved(&world).as_bytes()).unwrap();
+        assert_eq!(plan(&snapshot, &policy(&[(crate::testing::LOW, args)], "").config).victims(), ["web-1"]);
     }
 
     #[test]

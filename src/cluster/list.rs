@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use strum::VariantArray;
 
 use super::{Client, Error, file, now, path_segment, wire};
+use crate::policy::UsagePlan;
 use crate::snapshot::{Kind, Listing, Objects, Snapshot};
 
 const PAGE_SIZE: u32 = 500;
@@ -122,19 +123,21 @@ where
     Ok(read)
 }
 
-pub(crate) async fn read(client: &Client) -> Result<Snapshot, Error> {
+pub(crate) async fn read(client: &Client, usage: &UsagePlan) -> Result<Snapshot, Error> {
     let mut objects = Objects::default();
     for (kind, (listing, _)) in each_kind(|kind| listing(client, kind)).await? {
         objects.replace(kind, listing);
     }
+    objects.measure(super::usage::read(client, usage).await, now());
     Ok(Snapshot::new(objects, now()))
 }
 
 /// The cluster as a snapshot file will hold it. Nothing is written until every list is complete.
-pub(crate) async fn save(client: &Client) -> Result<file::Saved, Error> {
+pub(crate) async fn save(client: &Client, usage: &UsagePlan) -> Result<file::Saved, Error> {
     let slim = |kind: Kind, json: &str| wire::slim(kind, json).to_string();
     let lists = each_kind(|kind| list::<String, Vec<String>>(client, kind, slim)).await?;
     Ok(file::Saved {
+        usage: super::usage::read(client, usage).await,
         taken_at: jiff::Timestamp::now(),
         lists: lists.into_iter().map(|(kind, (items, _))| (kind, items)).collect(),
     })

@@ -5,6 +5,7 @@ mod client;
 pub(crate) mod file;
 mod list;
 pub(crate) mod scheduler_config;
+pub(crate) mod usage;
 pub(crate) mod wire;
 
 pub(crate) use cache::Cache;

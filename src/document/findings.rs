@@ -13,6 +13,11 @@ const LEFTOVERS: [&str; 5] = ["tracing", "metadata", "weight", "apiVersion", "ki
 pub(crate) enum Severity {
     Error,
     Warning,
+    /// A warning that only `policy validate` gives.
+    #[strum(to_string = "warning")]
+    Advice,
+    /// What upstream would make of it; also for `policy validate`.
+    Note,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,13 +60,15 @@ pub(crate) type Relocator = fn(&str, &[&str]) -> Option<String>;
 
 pub(crate) struct Findings {
     found: RefCell<BTreeSet<Finding>>,
+    /// The keys that were passed over.
+    ignored: RefCell<BTreeSet<(Position, String)>>,
     unknown_keys: Severity,
     relocate: Relocator,
 }
 
 impl Findings {
     pub(crate) fn new(unknown_keys: Severity, relocate: Relocator) -> Self {
-        Self { found: RefCell::default(), unknown_keys, relocate }
+        Self { found: RefCell::default(), ignored: RefCell::default(), unknown_keys, relocate }
     }
 
     pub(crate) fn add(&self, finding: Finding) {
@@ -74,6 +81,22 @@ impl Findings {
 
     pub(crate) fn warn(&self, node: &Node, cause: impl Into<String>, suggestion: impl Into<String>) {
         self.add(Finding { severity: Severity::Warning, ..Finding::error(node.at, cause, suggestion) });
+    }
+
+    pub(crate) fn advise(&self, node: &Node, cause: impl Into<String>, suggestion: impl Into<String>) {
+        self.add(Finding { severity: Severity::Advice, ..Finding::error(node.at, cause, suggestion) });
+    }
+
+    pub(crate) fn note(&self, node: &Node, cause: impl Into<String>, suggestion: impl Into<String>) {
+        self.add(Finding { severity: Severity::Note, ..Finding::error(node.at, cause, suggestion) });
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.found.borrow().iter().any(|finding| finding.severity == Severity::Error)
+    }
+
+    pub(crate) fn has_ignored(&self, key: &str, node: &Node) -> bool {
+        self.ignored.borrow().contains(&(node.at, key.to_owned()))
     }
 
     /// In the order of the file.
@@ -121,6 +144,7 @@ impl Findings {
                 ..Finding::error(node.at, format!("unknown key `{key}`"), suggestion)
             });
         }
+        self.ignored.borrow_mut().insert((node.at, key.to_owned()));
         false
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod quantity;
 mod resources;
 mod selector;
 mod spread;
+mod status;
 mod taint;
 mod volume;
 
@@ -27,6 +28,7 @@ pub(crate) use pod::{DoNotDisrupt, HostPort, Marks, Phase, Qos, Spec};
 pub(crate) use resources::{Demand, Resources};
 pub(crate) use selector::{Operator, Requirement, Selector};
 pub(crate) use spread::SpreadConstraint;
+pub(crate) use status::{Condition, ContainerClass, ContainerState, Status, Summary};
 pub(crate) use taint::{Effect, Taint, Toleration};
 pub(crate) use volume::{Claim, Disk, Volume};
 

@@ -47,6 +47,11 @@ impl Node {
         self.allocatable.get(resource)
     }
 
+    /// Whether it is meant to take new pods.
+    pub(crate) fn is_open(&self) -> bool {
+        !self.cordoned && self.is_destination()
+    }
+
     /// Whether a pod that the scheduler put here could run and stay.
     pub(crate) fn is_destination(&self) -> bool {
         self.ready && !self.deleting && !self.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str()))

@@ -1,7 +1,7 @@
 //! A pod, split into what is its own and what it shares with its replicas.
 
 use super::{
-    AffinityRule, Demand, Disk, Labels, Name, NodeAffinity, Owner, Shared, SpreadConstraint, Time, Toleration,
+    AffinityRule, Demand, Disk, Labels, Name, NodeAffinity, Owner, Shared, SpreadConstraint, Status, Time, Toleration,
 };
 
 /// A pod of the cluster.
@@ -24,6 +24,7 @@ pub struct Pod {
     pub(crate) footprint: Shared<Demand>,
     pub(crate) phase: Phase,
     pub(crate) qos: Qos,
+    pub(crate) status: Status,
     /// The Ready condition alone; see [`Self::is_ready`].
     pub(crate) ready: bool,
     pub(crate) ready_changed: Option<Time>,
@@ -77,12 +78,19 @@ impl Pod {
         self.owner_kind() == Some(kind)
     }
 
+    /// The Deployment that its ReplicaSet belongs to, as far as the pod itself shows: a Deployment
+    /// names its ReplicaSets after itself and the hash that it gives their pods.
+    pub(crate) fn deployment(&self) -> Option<&str> {
+        let owner = self.owner.as_ref().filter(|owner| owner.is("ReplicaSet"))?;
+        owner.name.strip_suffix(self.label("pod-template-hash")?)?.strip_suffix('-')
+    }
+
     pub(crate) fn start(&self) -> Time {
         self.started.unwrap_or(self.created)
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 pub(crate) enum Phase {
     #[default]
     Pending,
@@ -109,6 +117,9 @@ pub(crate) struct Marks {
     pub not_safe_to_evict: bool,
     pub do_not_disrupt: Option<DoNotDisrupt>,
     pub deletion_cost: i32,
+    /// An eviction request starts a migration, as with KubeVirt, and does not end the pod.
+    pub evict_in_background: bool,
+    pub eviction_in_progress: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

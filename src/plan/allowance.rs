@@ -25,7 +25,7 @@ pub(super) struct Allowance<'a> {
 
 impl<'a> Allowance<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, config: &'a Config, simultaneous: bool) -> Self {
-        Self {
+        let mut allowance = Self {
             snapshot,
             config,
             simultaneous,
@@ -34,7 +34,20 @@ impl<'a> Allowance<'a> {
             by_node: HashMap::default(),
             by_namespace: HashMap::default(),
             total: 0,
+        };
+        let migrating = snapshot
+            .pods()
+            .filter(|(_, pod)| config.background_evictions && pod.marks.eviction_in_progress && pod.is_live());
+        for (pod, node) in migrating.filter_map(|(id, pod)| Some((pod, snapshot.node_of(id)?))) {
+            allowance.count(pod, node);
         }
+        allowance
+    }
+
+    fn count(&mut self, pod: &'a Pod, node: NodeId) {
+        self.total += 1;
+        *self.by_node.entry(node).or_default() += 1;
+        *self.by_namespace.entry(&pod.namespace).or_default() += 1;
     }
 
     pub(super) fn health(&mut self, pod: PodId) -> &mut Health {
@@ -66,7 +79,7 @@ impl<'a> Allowance<'a> {
     /// The one budget that the API would consult.
     pub(super) fn budget(&self, id: PodId) -> Result<Option<&'a Budget>, Hold> {
         let pod = self.snapshot.pod(id);
-        if !is_subject_to_budgets(pod) {
+        if !is_subject_to_budgets(pod) || self.config.migrates(pod) {
             return Ok(None);
         }
         if let Some(name) = &self.snapshot.namespace_of(id).unreadable_budget {
@@ -92,9 +105,7 @@ impl<'a> Allowance<'a> {
 
     pub(super) fn spend(&mut self, id: PodId, node: NodeId) {
         let pod = self.snapshot.pod(id);
-        self.total += 1;
-        *self.by_node.entry(node).or_default() += 1;
-        *self.by_namespace.entry(&pod.namespace).or_default() += 1;
+        self.count(pod, node);
         if self.simultaneous && pod.is_ready() {
             let health = self.health(id);
             health.disrupted += 1;

@@ -2,8 +2,8 @@
 
 use wildmatch::WildMatch;
 
-use super::{Protections, Strategy};
-use crate::model::Selector;
+use super::{Protections, Strategy, Window};
+use crate::model::{Pod, Selector, Time};
 use crate::scheduler::Profiles;
 
 pub(crate) struct Config {
@@ -19,6 +19,21 @@ pub(crate) struct Config {
     pub allow_unknown_landings: bool,
     pub min_landing_odds: f64,
     pub schedulers: Profiles,
+    /// Evictions are allowed at any time if there are none.
+    pub windows: Vec<Window>,
+    /// The feature gate `EvictionsInBackground`.
+    pub background_evictions: bool,
+}
+
+impl Config {
+    /// Whether an eviction request makes this pod's operator migrate it while it runs.
+    pub(super) fn migrates(&self, pod: &Pod) -> bool {
+        self.background_evictions && pod.marks.evict_in_background && !pod.is_finished()
+    }
+
+    pub(super) fn is_open_at(&self, time: Time) -> bool {
+        self.windows.is_empty() || self.windows.iter().any(|window| window.contains(time))
+    }
 }
 
 /// One strategy as one profile enables it.

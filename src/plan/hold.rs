@@ -44,6 +44,14 @@ pub(crate) enum Hold {
     #[error("it has the annotation {0}")]
     AutoscalerAnnotation(&'static str),
 
+    #[error("an earlier eviction is still migrating it")]
+    EvictionInProgress,
+    #[error("its namespace is not evictable, so its node cannot be emptied")]
+    NotEvictable,
+    #[error("{0} cannot leave the same node, so that cannot be emptied")]
+    NeighbourStays(String),
+    #[error("no eviction window is open")]
+    OutsideWindow,
     #[error("its node is not ready, so the eviction could not finish")]
     NodeNotReady,
     #[error("it runs to completion, and its work would be lost")]
@@ -133,8 +141,12 @@ impl Hold {
             Self::UnknownLanding(_) => "allowUnknownLandings: true",
             Self::NoLanding(_) => "allowPendingReplacements: true, if an autoscaler would add a node for it",
             Self::LowOdds(_) => "minLandingOdds",
+            Self::NotEvictable => "evictableNamespaces",
+            Self::OutsideWindow => "evictionWindows",
             Self::Mirror
             | Self::Terminating
+            | Self::EvictionInProgress
+            | Self::NeighbourStays(_)
             | Self::NodeNotReady
             | Self::RollingOut
             | Self::UnreadableBudget(_)

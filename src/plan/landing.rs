@@ -39,6 +39,7 @@ pub(super) fn decide(scheduler: &mut Scheduler<'_>, proposal: Proposal<'_>) -> D
         return without_node(Outcome::Unknown);
     }
     if pod.is_owned_by("DaemonSet") && !may_stay(scheduler.layout(), pod, proposal.origin) {
+        hold_if(goal == Goal::Restart && pod.is_ready(), || Hold::NotReplaced)?;
         return without_node(Outcome::NotReplaced);
     }
     let pinned = pod.is_owned_by("DaemonSet") || snapshot.controller_of(pod).is_some_and(|own| own.pinned);
@@ -50,6 +51,9 @@ pub(super) fn decide(scheduler: &mut Scheduler<'_>, proposal: Proposal<'_>) -> D
         hold_if(blocks, || Hold::UnknownLanding(unknown.clone()))?;
     }
     let forecast = scheduler.forecast(proposal.pod, overlaps_its_replacement(pod, config));
+    hold_if(config.migrates(pod) && forecast.waits, || {
+        Hold::NoLanding("none has room while it is still running".into())
+    })?;
     let may_go_pending = match goal {
         Goal::Restart if !pod.is_ready() => true,
         _ => config.allow_pending_replacements && goal != Goal::Improve,
@@ -76,7 +80,8 @@ fn may_stay(layout: &Layout<'_>, pod: &Pod, node: NodeId) -> bool {
 /// These controllers replace a pod as soon as it starts terminating. Others wait until it is gone.
 fn overlaps_its_replacement(pod: &Pod, config: &Config) -> bool {
     let ends_at_once = config.grace_period_seconds.map_or(pod.spec.ends_at_once, |seconds| seconds == 0);
-    !ends_at_once && matches!(pod.owner_kind(), Some("ReplicaSet" | "ReplicationController" | "Job"))
+    config.migrates(pod)
+        || (!ends_at_once && matches!(pod.owner_kind(), Some("ReplicaSet" | "ReplicationController" | "Job")))
 }
 
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 mod allowance;
 pub(crate) mod balance;
 mod config;
+mod emptying;
 mod hold;
 mod landing;
 mod planner;
@@ -11,6 +12,7 @@ mod report;
 mod strategy;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub(crate) use balance::Balance;
 pub(crate) use config::{Config, Limits, Pace, Step};
@@ -23,6 +25,7 @@ pub(crate) use protection::{PriorityThreshold, Protections};
 pub(crate) use report::{Eviction, Held, Landing, Outcome, Plan, Subject};
 pub use strategy::{Cost, Goal, InvalidArgs, Strategy};
 use strum::VariantArray;
+pub(crate) use window::Window;
 
 use crate::snapshot::{Kind, Snapshot};
 
@@ -39,11 +42,13 @@ pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Obse
     for (step, goal) in turns(config) {
         observer(step, &mut || planner.run(step, goal));
     }
+    hold_all_outside_windows(&mut planner, config);
     let moved = || planner.evictions.iter().map(|&(pod, _)| pod);
     let balance =
         moved().unique_by(|&pod| snapshot.workload_id(pod)).flat_map(|pod| balance::of(planner.layout(), pod));
     let schedulers = moved().chain(planner.held.keys().copied()).map(|pod| &snapshot.pod(pod).spec.scheduler);
     let assumptions = schedulers.unique().sorted().map(|scheduler| config.schedulers.assumption(scheduler));
+    let assumptions = assumptions.chain(config.schedulers.packing_assumption().filter(|_| planner.has_assumed_packing));
     let notes = gaps(snapshot, config).into_iter().chain(assumptions).chain(planner.notes.iter().cloned().unique());
     Plan {
         format_version: report::FORMAT_VERSION,
@@ -80,10 +85,19 @@ pub(crate) fn recheck<'a>(
     for (step, goal) in turns(config).filter(|(step, _)| steps.values().contains(step)) {
         planner.run(step, goal);
     }
+    hold_all_outside_windows(&mut planner, config);
     Recheck {
         is_cut_short: planner.is_full(),
         evictions: planner.evictions.into_iter().map(|(_, eviction)| eviction).collect(),
         holds: planner.held.into_iter().map(|(pod, held)| (snapshot.pod(pod).uid.clone(), held.hold)).collect(),
+    }
+}
+
+/// The moves are planned first, so that a dry run outside the windows still names them exactly.
+fn hold_all_outside_windows(planner: &mut Planner<'_>, config: &Config) {
+    if !config.is_open_at(planner.snapshot().now) {
+        let planned = planner.evictions.drain(..);
+        planner.held.extend(planned.map(|(pod, eviction)| (pod, Held::new(eviction.subject, Hold::OutsideWindow))));
     }
 }
 
@@ -107,6 +121,7 @@ fn gaps(snapshot: &Snapshot, config: &Config) -> Vec<String> {
     if !unread.is_empty() {
         gaps.push(format!("Planned without {unread}. What they would tell is inferred from the pods, or is unknown."));
     }
+    gaps.extend(snapshot.objects.usage.problems.iter().map(|problem| format!("Usage is unknown: {problem}.")));
     for &kind in Kind::VARIANTS {
         for (key, remains) in snapshot.objects.unreadable(kind) {
             let node = remains.node.as_deref().or((kind == Kind::Node).then_some(&key.name));

@@ -40,31 +40,31 @@ type Likeness<'a> = (WorkloadId, NodeId, &'a Shared<Spec>, &'a Labels, &'a [Name
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
     config: &'a Config,
-    scheduler: Scheduler<'a>,
-    allowance: Allowance<'a>,
+    pub(super) scheduler: Scheduler<'a>,
+    pub(super) allowance: Allowance<'a>,
     narrowing: Option<Narrowing>,
-    examined_nodes: FixedBitSet,
+
     moved: FixedBitSet,
     /// The index of the running step, and its goal.
     running: (usize, Goal),
-    /// Landings refused since the layout or the running step last changed.
+    /// Pods that have fitted nowhere since the layout or the running step last changed.
     refused: HashMap<Likeness<'a>, Hold>,
     pub(super) evictions: Vec<(PodId, Eviction)>,
     pub(super) held: BTreeMap<PodId, Held>,
     pub(super) fine: Vec<Fine>,
     pub(super) notes: Vec<String>,
+    pub(super) has_assumed_packing: bool,
 }
 
 impl<'a> Planner<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, config: &'a Config, narrowing: Option<Narrowing>) -> Self {
-        let selected = snapshot.nodes().filter(|(_, node)| config.node_selector.matches(&node.labels));
         Self {
             snapshot,
             config,
-            scheduler: Scheduler::new(snapshot, &config.schedulers),
+            scheduler: Scheduler::examining(snapshot, &config.schedulers, &config.node_selector),
             allowance: Allowance::new(snapshot, config, narrowing.is_some()),
             narrowing,
-            examined_nodes: selected.map(|(id, _)| id.index()).collect(),
+            has_assumed_packing: false,
             moved: FixedBitSet::with_capacity(snapshot.pods().len()),
             running: (0, Goal::Remove),
             refused: HashMap::default(),
@@ -81,8 +81,26 @@ impl<'a> Planner<'a> {
         self.step().strategy.propose(goal, self);
     }
 
-    fn step(&self) -> &'a Step {
+    pub(super) fn step(&self) -> &'a Step {
         &self.config.steps[self.running.0]
+    }
+
+    pub(super) fn goal(&self) -> Goal {
+        self.running.1
+    }
+
+    /// Whether an earlier plan is being checked again, some of whose moves are already made.
+    pub(crate) fn is_recheck(&self) -> bool {
+        self.narrowing.is_some()
+    }
+
+    pub(crate) fn has_moved(&self, pod: PodId) -> bool {
+        self.moved.contains(pod.index())
+    }
+
+    /// Whether the pod serves, and is its workload's only replica.
+    pub(crate) fn is_sole_server(&self, pod: PodId) -> bool {
+        self.snapshot.pod(pod).is_ready() && self.snapshot.workload_of(pod).pods.len() == 1
     }
 
     /// The cluster before any move.
@@ -107,8 +125,8 @@ impl<'a> Planner<'a> {
         let (pod, (step, goal)) = (self.snapshot.pod(id), self.running);
         self.snapshot.node_of(id).filter(|node| {
             self.narrowing.as_ref().is_none_or(|narrowing| narrowing.victims.get(&id) == Some(&step))
-                && self.examined_nodes.contains(node.index())
-                && !self.moved.contains(id.index())
+                && self.layout().is_examined(*node)
+                && !self.has_moved(id)
                 && pod.deleted.is_none()
                 && (goal == Goal::Remove || !pod.is_finished())
                 && self.step().strategy.selects(pod)
@@ -119,12 +137,12 @@ impl<'a> Planner<'a> {
     /// equally useful.
     pub fn harm(&self, id: PodId) -> impl Ord + use<> {
         let pod = self.snapshot.pod(id);
-        let is_alone = self.snapshot.workload_of(id).pods.len() == 1;
+
         let marks = &pod.marks;
         (
             marks.prefer_no_eviction,
             pod.is_ready(),
-            is_alone,
+            self.is_sole_server(id),
             pod.spec.priority,
             pod.qos,
             marks.deletion_cost,
@@ -161,11 +179,26 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        for (pod, origin, hold) in holds {
-            let subject = self.subject(pod, origin, reason);
-            self.held.entry(pod).or_insert_with(|| Held::new(subject, hold));
-        }
+        holds.into_iter().for_each(|(pod, origin, hold)| self.hold(pod, origin, reason, hold));
         Verdict::Refused
+    }
+
+    /// Proposes pods that each have to move for a reason of their own, the least harmful first.
+    pub(crate) fn propose_each(&mut self, mut victims: Vec<(PodId, String)>) {
+        victims.sort_by_cached_key(|&(pod, _)| self.harm(pod));
+        for (pod, reason) in victims {
+            self.propose(pod, &reason);
+        }
+    }
+
+    pub(super) fn hold(&mut self, pod: PodId, origin: NodeId, reason: &str, hold: Hold) {
+        let subject = self.subject(pod, origin, reason);
+        self.held.entry(pod).or_insert_with(|| Held::new(subject, hold));
+    }
+
+    /// Records what the strategy makes of the cluster as a whole.
+    pub(crate) fn note(&mut self, note: &str) {
+        self.notes.push(format!("{}: {note}.", self.step().name));
     }
 
     /// Records that the pod's workload was examined and needs no move, and why not.
@@ -197,31 +230,45 @@ impl<'a> Planner<'a> {
         let mut examined =
             Examined { profile: step.profile.clone(), strategy: step.name.clone(), pods: 0, pods_left_out: 0 };
         for (pod, node) in running.filter_map(|(id, pod)| Some((pod, self.snapshot.node_of(id)?))) {
-            let is_examined = self.examined_nodes.contains(node.index()) && step.strategy.selects(pod);
+            let is_examined = self.layout().is_examined(node) && step.strategy.selects(pod);
             *(if is_examined { &mut examined.pods } else { &mut examined.pods_left_out }) += 1;
         }
         examined
     }
 
-    fn judge(&mut self, id: PodId, origin: NodeId) -> Result<(Landing, Option<NodeId>), Hold> {
-        let (snapshot, config, step, goal) = (self.snapshot, self.config, self.step(), self.running.1);
+    /// Whether the pod may go at all, wherever it would land.
+    pub(super) fn check_pod(&self, id: PodId, origin: NodeId) -> Result<(), Hold> {
+        let (snapshot, config, goal) = (self.snapshot, self.config, self.goal());
         let pod = snapshot.pod(id);
-        step.protections.check(snapshot, config, id)?;
+        hold_if(config.background_evictions && pod.marks.eviction_in_progress, || Hold::EvictionInProgress)?;
+        self.step().protections.check(snapshot, config, id)?;
         hold_if(goal > Goal::Restart && !snapshot.node(origin).ready, || Hold::NodeNotReady)?;
-        hold_if(goal.is_optional() && pod.spec.runs_to_completion && !pod.marks.evict, || Hold::RunsToCompletion)?;
-        self.allowance.check_availability(id, goal)?;
+        let loses_work = pod.spec.runs_to_completion && !pod.marks.evict && !config.migrates(pod);
+        hold_if(goal.is_optional() && loses_work, || Hold::RunsToCompletion)
+    }
+
+    pub(super) fn proposal(&self, pod: PodId, origin: NodeId) -> Proposal<'a> {
+        Proposal { config: self.config, step: self.step(), goal: self.goal(), pod, origin }
+    }
+
+    fn judge(&mut self, id: PodId, origin: NodeId) -> Result<(Landing, Option<NodeId>), Hold> {
+        let (snapshot, pod) = (self.snapshot, self.snapshot.pod(id));
+        self.check_pod(id, origin)?;
+        self.allowance.check_availability(id, self.goal())?;
 
         let likeness = (snapshot.workload_id(id), origin, &pod.spec, &pod.labels, &*pod.claims, pod.is_ready());
         if let Some(hold) = self.refused.get(&likeness) {
             return Err(hold.clone());
         }
-        let proposal = Proposal { config, step, goal, pod: id, origin };
+        let proposal = self.proposal(id, origin);
         // Limits come last, so that they are blamed only for pods that could otherwise go.
         let decision = landing::decide(&mut self.scheduler, proposal)
             .and_then(|decision| self.allowance.check_limits(id, origin).map(|()| decision));
-        decision.inspect_err(|hold| {
+        // Other refusals rest on costs, which may tell replicas apart.
+        if let Err(hold @ Hold::NoLanding(_)) = &decision {
             self.refused.insert(likeness, hold.clone());
-        })
+        }
+        decision
     }
 
     fn accept(&mut self, pod: PodId, origin: NodeId, landing: Landing, to: Option<NodeId>, reason: &str) {
@@ -229,7 +276,8 @@ impl<'a> Planner<'a> {
         let eviction = Eviction {
             subject: self.subject(pod, origin, reason),
             landing,
-            downtime: victim.is_ready() && self.allowance.health(pod).ready == 1,
+            background: self.config.migrates(&victim),
+            downtime: victim.is_ready() && !self.config.migrates(&victim) && self.allowance.health(pod).ready == 1,
             budget: self.allowance.budget(pod).ok().flatten().map(|budget| budget.name.to_string()),
             step: self.running.0,
             victim,

@@ -60,7 +60,7 @@ impl Protections {
         self.check_storage(snapshot, config, pod)?;
         hold_if(self.resource_claims && pod.spec.has_resource_claims, || Hold::ResourceClaims)?;
         hold_if(self.without_budget && snapshot.budgets_of(pod).next().is_none(), || Hold::NoBudget)?;
-        if self.min_replicas > 1 {
+        if self.min_replicas > 1 && !pod.is_finished() {
             let replicas = snapshot.workload_of(id).pods.iter().filter(|&&other| snapshot.pod(other).is_live()).count();
             hold_if(replicas < self.min_replicas as usize, || Hold::MinReplicas {
                 replicas,
@@ -68,7 +68,8 @@ impl Protections {
             })?;
         }
         self.min_pod_age.map_or(Ok(()), |minimum| {
-            let is_young = pod.started.is_none_or(|start| ((snapshot.now - start) as f64) < minimum.as_secs_f64());
+            let started = pod.started.or(pod.is_finished().then_some(pod.created));
+            let is_young = started.is_none_or(|start| ((snapshot.now - start) as f64) < minimum.as_secs_f64());
             hold_if(is_young, || Hold::MinPodAge(duration::display(minimum)))
         })
     }

@@ -48,6 +48,9 @@ pub(crate) struct Eviction {
     pub downtime: bool,
     /// The disruption budget that paces it.
     pub budget: Option<String>,
+    /// The request starts a migration, and no budget holds it.
+    #[serde(skip)]
+    pub background: bool,
     #[serde(skip)]
     pub step: usize,
     #[serde(skip)]

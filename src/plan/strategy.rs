@@ -101,4 +101,8 @@ impl InvalidArgs {
     pub fn new(key: impl Into<String>, cause: impl Into<String>, suggestion: impl Into<String>) -> Self {
         Self { key: key.into(), cause: cause.into(), suggestion: suggestion.into() }
     }
+
+    pub(crate) fn unless(is_valid: bool, key: &str, cause: &str, suggestion: &str) -> Result<(), Self> {
+        if is_valid { Ok(()) } else { Err(Self::new(key, cause, suggestion)) }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::settings::SelectorText;
@@ -12,7 +13,7 @@ use crate::strategy::LabelSelector;
 
 pub(super) const NAME: &str = "DefaultEvictor";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct EvictorArgs {
     node_selector: SelectorText,
@@ -34,16 +35,17 @@ pub(super) struct EvictorArgs {
     ignore_pods_without_pdb: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Threshold {
     value: Option<i32>,
     name: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-struct Age(Duration);
+#[schemars(inline)]
+struct Age(#[schemars(with = "String")] Duration);
 
 impl TryFrom<String> for Age {
     type Error = String;
@@ -53,7 +55,7 @@ impl TryFrom<String> for Age {
     }
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
 enum NoEvictionPolicy {
     #[default]
     #[serde(alias = "")]
@@ -61,7 +63,7 @@ enum NoEvictionPolicy {
     Mandatory,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct PodProtections {
     default_disabled: Vec<OnByDefault>,
@@ -69,7 +71,7 @@ struct PodProtections {
     config: ProtectionsConfig,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 enum OnByDefault {
     PodsWithLocalStorage,
     DaemonSetPods,
@@ -77,7 +79,7 @@ enum OnByDefault {
     FailedBarePods,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 enum OffByDefault {
     #[serde(rename = "PodsWithPVC")]
     Claims,
@@ -87,20 +89,20 @@ enum OffByDefault {
     ResourceClaims,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct ProtectionsConfig {
     #[serde(rename = "PodsWithPVC")]
     claims: ClaimsConfig,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct ClaimsConfig {
     protected_storage_classes: Vec<StorageClass>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct StorageClass {
     name: String,
 }

@@ -46,7 +46,7 @@ pub(super) fn upgrade(policy: &Node, registry: &Registry, findings: &Findings) -
 
 fn as_profile(name: &str, node: &Node, shared: &Entries, registry: &Registry, findings: &Findings) -> Option<Node> {
     let enabled = findings.read::<WrittenStrategy>(name, node)?.enabled;
-    if !profile::is_upstreams(name, registry) || (enabled && registry.get(name).is_none()) {
+    if registry.get(name).is_none() {
         profile::report_unknown(name, node, registry, findings);
     } else if node.get("enabled").is_none() {
         findings.warn(node, format!("{name} is listed but not enabled"), "add `enabled: true`, or remove it");
@@ -72,11 +72,13 @@ fn as_profile(name: &str, node: &Node, shared: &Entries, registry: &Registry, fi
 /// Into the strategy's arguments and the evictor's.
 fn split_params(strategy: &str, params: Option<&Node>, findings: &Findings) -> (Entries, Entries) {
     let (mut args, mut evictor, mut threshold) = (Entries::new(), Entries::new(), Entries::new());
+    let is_utilization = strategy.ends_with("NodeUtilization");
     for entry @ (key, node) in params.map(|params| findings.distinct_entries(params)).unwrap_or_default() {
         match (key.as_str(), &node.value) {
             ("nodeFit", _) => evictor.push(entry.clone()),
-            // This strategy has no such argument, but the evictor's has the effect that was meant.
-            ("labelSelector", _) if strategy == "RemoveDuplicates" => evictor.push(entry.clone()),
+            // These strategies have no such argument, but the evictor's has the effect that was meant.
+            ("labelSelector", _) if is_utilization || strategy == "RemoveDuplicates" => evictor.push(entry.clone()),
+            ("namespaces", _) if is_utilization => args.push(("evictableNamespaces".into(), node.clone())),
             ("thresholdPriority", _) => threshold.push(("value".into(), node.clone())),
             ("thresholdPriorityClassName", _) => threshold.push(("name".into(), node.clone())),
             ("includeSoftConstraints", &Value::Bool(soft))
@@ -87,7 +89,10 @@ fn split_params(strategy: &str, params: Option<&Node>, findings: &Findings) -> (
                 args.push(("constraints".into(), node.with(Value::List(kinds.collect()))));
             }
             ("includeSoftConstraints", Value::Text(_) | Value::Integer(_)) => drop(findings.read::<bool>(key, node)),
-            (group, Value::Map(entries)) if GROUPS.contains(&group) => args.extend_from_slice(entries),
+            (group, Value::Map(entries)) if GROUPS.contains(&group) => {
+                let renamed = |key: &str| if key == "podStatusPhases" { "states".to_owned() } else { key.to_owned() };
+                args.extend(entries.iter().map(|(key, node)| (renamed(key), node.clone())));
+            }
             _ => args.push(entry.clone()),
         }
     }

@@ -1,14 +1,20 @@
 //! The policy as people write it, checked and compiled to what the planner and the evictor need.
 
+mod advice;
+mod canonical;
 mod evictor;
 mod legacy;
 mod profile;
+mod providers;
+pub(crate) mod schema;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod window;
 mod wrapper;
 
 use evictor::EvictorArgs;
+pub(crate) use providers::{Prometheus, UsagePlan};
 use settings::Settings;
 use wrapper::Embedded;
 
@@ -19,6 +25,8 @@ use crate::strategy::Registry;
 /// The policy of `plan` and `--dry-run` when none is given.
 pub(crate) const DEFAULT: &str = include_str!("../../policies/default.yaml");
 
+pub(crate) const STARTER: &str = include_str!("../../policies/starter.yaml");
+
 const CURRENT: &str = "descheduler/v1alpha2";
 const LEGACY: &str = "descheduler/v1alpha1";
 const KIND: &str = "DeschedulerPolicy";
@@ -28,6 +36,9 @@ pub(crate) struct Policy {
     pub evictions_per_second: f64,
     pub eviction_burst: u32,
     pub failure_events: bool,
+    pub usage: UsagePlan,
+    /// The same policy as `policy convert` prints it.
+    pub canonical: Node,
 }
 
 /// Returns the policy, unless one of the diagnostics is an error.
@@ -59,13 +70,18 @@ fn compile(embedded: &Embedded, registry: &Registry, findings: &Findings) -> Opt
     };
     let settings: Option<Settings> = findings.read("the policy", policy);
     let profiles = policy.get("profiles").map_or(&[][..], Node::items);
-    let steps: Vec<_> = profiles.iter().flat_map(|profile| profile::compile(profile, registry, findings)).collect();
-    for key in ["metricsCollector", "metricsProviders"] {
-        if let Some(node) = policy.get(key) {
-            findings.warn(node, format!("`{key}` has no effect: no strategy here reads usage"), "remove it");
-        }
+    let enabled: Vec<_> = profiles.iter().flat_map(|profile| profile::compile(profile, registry, findings)).collect();
+    let settings = settings?;
+    let users = enabled
+        .iter()
+        .filter(|each| each.step.name == "LowNodeUtilization")
+        .filter_map(|each| each.args.get("metricsUtilization"));
+    let usage = providers::compile(policy, &settings.metrics_collector, &settings.metrics_providers, users, findings);
+    // A strategy that is missing only because of an error would make for wrong advice.
+    if !enabled.is_empty() || !findings.has_errors() {
+        advice::give(policy, &enabled, registry, findings);
     }
-    Some(settings?.compile(steps))
+    Some(settings.compile(enabled.into_iter().map(|each| each.step).collect(), usage, canonical::of(policy, findings)))
 }
 
 /// `None` if the version cannot be told, or contradicts the content.

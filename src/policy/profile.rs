@@ -1,5 +1,7 @@
 //! A profile: which plugins it enables, and with what arguments.
 
+use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -8,36 +10,27 @@ use crate::document::{Findings, Node, Value, closest};
 use crate::plan::{Step, Strategy};
 use crate::strategy::{Entry, ExtensionPoint, Registry};
 
-/// Upstream's strategies that this program does not have, so that they are not taken for typos.
-const UNSUPPORTED: [&str; 7] = [
-    "LowNodeUtilization",
-    "HighNodeUtilization",
-    "RemovePodsViolatingNodeAffinity",
-    "RemovePodsViolatingInterPodAntiAffinity",
-    "RemovePodsHavingTooManyRestarts",
-    "PodLifeTime",
-    "RemoveFailedPods",
-];
-
 // These types check the shape. The names in them are read from the nodes, which have positions.
 
-#[derive(Deserialize)]
-struct Profile {
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Profile {
     name: String,
     #[serde(default, rename = "pluginConfig")]
+    #[schemars(with = "Vec<PluginConfig>")]
     _plugin_config: Vec<IgnoredAny>,
     #[serde(default, rename = "plugins")]
     _plugins: Plugins,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct PluginConfig {
     name: String,
     #[serde(default, rename = "args")]
+    #[schemars(with = "serde_json::Value")]
     _args: IgnoredAny,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Plugins {
     #[serde(rename = "deschedule")]
@@ -54,13 +47,19 @@ struct Plugins {
     _sort: PluginSet,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct PluginSet {
     #[serde(rename = "enabled")]
     _enabled: Vec<String>,
     #[serde(rename = "disabled")]
     _disabled: Vec<String>,
+}
+
+/// A strategy that will run, and its arguments as they are written.
+pub(super) struct Enabled {
+    pub step: Step,
+    pub args: Node,
 }
 
 /// A plugin's name where a profile writes it.
@@ -70,7 +69,7 @@ struct Mention<'a> {
     node: &'a Node,
 }
 
-pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> Vec<Step> {
+pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> Vec<Enabled> {
     let profile = findings.read::<Profile>("profiles", node).map(|profile| profile.name).unwrap_or_default();
     let configured = configured(node, findings);
     let args_of = |plugin: Mention<'_>| {
@@ -79,18 +78,19 @@ pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> 
     };
     let protections = evictor::compile(&args_of(Mention { name: evictor::NAME, node }), findings);
 
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps: Vec<Enabled> = Vec::new();
     for (point, plugin) in listed(node, "enabled") {
         let Some(entry) = resolve(point, plugin, registry, findings) else { continue };
-        if steps.iter().any(|step| step.name == plugin.name) {
+        if steps.iter().any(|each| each.step.name == plugin.name) {
             findings.warn(plugin.node, format!("{} is enabled twice, and runs once", plugin.name), "remove one");
         } else if let Some(strategy) = build(entry, &args_of(plugin), findings) {
-            steps.push(Step {
+            let step = Step {
                 name: plugin.name.to_owned(),
                 profile: profile.clone(),
                 strategy,
                 protections: protections.clone(),
-            });
+            };
+            steps.push(Enabled { step, args: args_of(plugin) });
         }
     }
 
@@ -110,10 +110,13 @@ pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> 
         let cause = format!("{} is configured but not enabled", plugin.name);
         match registry.get(plugin.name) {
             Some(entry) => {
-                build(entry, &args_of(plugin), findings);
+                // What it lacks does not matter while it is off, but a wrong key is still a mistake.
+                if plugin.node.get("args").is_some_and(|args| !args.entries().is_empty()) {
+                    build(entry, &args_of(plugin), findings);
+                }
                 findings.warn(plugin.node, cause, format!("list it in plugins.{}.enabled, or remove it", entry.point));
             }
-            None if UNSUPPORTED.contains(&plugin.name) => findings.warn(plugin.node, cause, "remove it"),
+
             None => report_unknown(plugin.name, plugin.node, registry, findings),
         }
     }
@@ -140,7 +143,8 @@ fn listed<'a>(profile: &'a Node, list: &'a str) -> impl Iterator<Item = (&'a str
     let points = profile.get("plugins").map_or(&[][..], Node::entries).iter();
     // An unknown point is reported as an unknown key, and is ignored if those are only warnings.
     let points = points.filter(|(point, _)| crate::document::fields_of::<Plugins>().contains(&point.as_str()));
-    points.flat_map(move |(point, set)| {
+    // The order of keys in a map must not decide which strategy runs first.
+    points.sorted_by_key(|(point, _)| point != "deschedule").flat_map(move |(point, set)| {
         let names = set.get(list).map_or(&[][..], Node::items).iter();
         names.filter_map(move |node| Some((point.as_str(), Mention { name: node.text()?, node })))
     })
@@ -168,25 +172,8 @@ fn resolve<'a>(point: &str, plugin: Mention<'_>, registry: &'a Registry, finding
     None
 }
 
-pub(super) fn is_upstreams(name: &str, registry: &Registry) -> bool {
-    registry.get(name).is_some() || UNSUPPORTED.contains(&name)
-}
-
 pub(super) fn report_unknown(name: &str, node: &Node, registry: &Registry, findings: &Findings) {
-    if UNSUPPORTED.contains(&name) {
-        let supported = registry.names().collect::<Vec<_>>().join(", ");
-        findings.error(
-            node,
-            format!("the strategy {name} is not supported"),
-            format!("remove it; there are {supported}"),
-        );
-    } else {
-        findings.error(
-            node,
-            format!("unknown plugin `{name}`"),
-            closest(name, registry.names().chain([evictor::NAME])),
-        );
-    }
+    findings.error(node, format!("unknown plugin `{name}`"), closest(name, registry.names().chain([evictor::NAME])));
 }
 
 fn build(entry: &Entry, args: &Node, findings: &Findings) -> Option<Box<dyn Strategy>> {

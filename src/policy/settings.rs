@@ -2,49 +2,83 @@
 
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
 use super::Policy;
+use super::providers::{Collector, Provider, UsagePlan};
+use super::window::Window;
+use crate::document::Node;
 use crate::model::Selector;
 use crate::plan::{Config, Limits, Pace, Step};
 use crate::scheduler::Profiles;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Settings {
-    // These are read elsewhere, and are here to be known keys.
+    // These three are read elsewhere, and are here to be known keys.
     #[serde(rename = "apiVersion")]
+    #[schemars(with = "String")]
     _api_version: IgnoredAny,
     #[serde(rename = "kind")]
+    #[schemars(with = "String")]
     _kind: IgnoredAny,
     #[serde(rename = "profiles")]
+    #[schemars(with = "Vec<super::profile::Profile>")]
     _profiles: Vec<IgnoredAny>,
-    #[serde(rename = "metricsCollector")]
-    _metrics_collector: IgnoredAny,
-    #[serde(rename = "metricsProviders")]
-    _metrics_providers: IgnoredAny,
 
+    /// Only pods on these nodes are examined.
     node_selector: SelectorText,
     max_no_of_pods_to_evict_per_node: Option<u32>,
     max_no_of_pods_to_evict_per_namespace: Option<u32>,
     max_no_of_pods_to_evict_total: Option<u32>,
+    /// Replaces each pod's own grace period.
     grace_period_seconds: Option<u32>,
+    /// Also record an Event when an eviction is denied or fails.
     eviction_failure_event_notification: bool,
+    pub metrics_collector: Collector,
+    /// Where LowNodeUtilization can read usage.
+    pub metrics_providers: Vec<Provider>,
 
+    /// Names or globs of local volumes that protect nothing.
     disposable_volumes: Vec<String>,
+    /// Whether safe-to-evict and do-not-disrupt protect a pod; true by default.
     honor_autoscaler_annotations: Option<bool>,
+    /// Evict although the replacement fits nowhere, so that an autoscaler adds a node.
     allow_pending_replacements: bool,
+    /// Evict although not everything about the landing can be judged.
     allow_unknown_landings: bool,
+    /// The chance of a better landing that a move needs where the scheduler samples; 0.9 by default.
     min_landing_odds: Option<Odds>,
+    /// 5 by default.
     evictions_per_second: Option<Rate>,
+    /// 5 by default.
     eviction_burst: Option<NonZeroU32>,
+    /// How many replicas of a workload may be disrupted at a time; "10%" by default.
+    #[schemars(with = "serde_json::Value", extend("type" = ["integer", "string"]))]
     max_unavailable_per_workload: Option<WrittenPace>,
+    /// Outside these, nothing is evicted.
+    #[schemars(length(min = 1))]
+    eviction_windows: Option<Windows>,
 }
 
+/// The keys that upstream does not have.
+pub(super) const OWN_KEYS: [&str; 9] = [
+    "disposableVolumes",
+    "honorAutoscalerAnnotations",
+    "allowPendingReplacements",
+    "allowUnknownLandings",
+    "minLandingOdds",
+    "evictionsPerSecond",
+    "evictionBurst",
+    "maxUnavailablePerWorkload",
+    "evictionWindows",
+];
+
 impl Settings {
-    pub(super) fn compile(self, steps: Vec<Step>) -> Policy {
+    pub(super) fn compile(self, steps: Vec<Step>, usage: UsagePlan, canonical: Node) -> Policy {
         let config = Config {
             steps,
             node_selector: self.node_selector.0,
@@ -61,9 +95,13 @@ impl Settings {
             allow_unknown_landings: self.allow_unknown_landings,
             min_landing_odds: self.min_landing_odds.map_or(0.9, |odds| odds.0),
             schedulers: Profiles::default(),
+            windows: self.eviction_windows.into_iter().flat_map(|windows| windows.0).map(Into::into).collect(),
+            background_evictions: false,
         };
         Policy {
             config,
+            usage,
+            canonical,
             evictions_per_second: self.evictions_per_second.map_or(5.0, |rate| rate.0),
             eviction_burst: self.eviction_burst.map_or(5, NonZeroU32::get),
             failure_events: self.eviction_failure_event_notification,
@@ -72,9 +110,10 @@ impl Settings {
 }
 
 /// A selector as `kubectl -l` takes it.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub(super) struct SelectorText(pub Selector);
+#[schemars(inline)]
+pub(super) struct SelectorText(#[schemars(with = "String")] pub Selector);
 
 impl TryFrom<String> for SelectorText {
     type Error = String;
@@ -84,8 +123,9 @@ impl TryFrom<String> for SelectorText {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
+#[schemars(inline)]
 struct Odds(f64);
 
 impl TryFrom<f64> for Odds {
@@ -97,8 +137,9 @@ impl TryFrom<f64> for Odds {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
+#[schemars(inline)]
 struct Rate(f64);
 
 impl TryFrom<f64> for Rate {
@@ -107,6 +148,20 @@ impl TryFrom<f64> for Rate {
     fn try_from(rate: f64) -> Result<Self, String> {
         let is_usable = (0.001..=10_000.0).contains(&rate);
         is_usable.then_some(Self(rate)).ok_or_else(|| format!("{rate} is out of range; write 0.001 to 10000"))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "Vec<Window>")]
+#[schemars(inline)]
+struct Windows(Vec<Window>);
+
+impl TryFrom<Vec<Window>> for Windows {
+    type Error = &'static str;
+
+    fn try_from(windows: Vec<Window>) -> Result<Self, Self::Error> {
+        let cause = "an empty list could mean always or never; remove the key, or add a window";
+        if windows.is_empty() { Err(cause) } else { Ok(Self(windows)) }
     }
 }
 

@@ -41,7 +41,8 @@ fn config_map(policy: &str) -> String {
 /// The demo cluster's plan, and each finding as `line severity cause = suggestion`.
 fn outcome(text: &str, unknown_keys: Severity) -> (Option<Plan>, Vec<String>) {
     let (policy, diagnostics) = read("policy.yaml", text, &Registry::builtin(), unknown_keys);
-    let findings = diagnostics.iter().map(|diagnostic| &diagnostic.finding);
+    let findings =
+        diagnostics.iter().map(|diagnostic| &diagnostic.finding).filter(|own| own.severity <= Severity::Warning);
     let findings = findings.map(|own| format!("{} {} {} = {}", own.at.line, own.severity, own.cause, own.suggestion));
     (policy.map(|policy| plan(&crate::cluster::demo().unwrap(), &policy.config)), findings.collect())
 }
@@ -220,4 +221,164 @@ fn the_older_form_is_read_as_strictly() {
     assert_refused(&OLD.replace("RemoveDuplicates:", "RemoveDuplicate:"), 5, &["did you mean `RemoveDuplicates`"]);
     assert_refused(&OLD.replace("StoragePods: true", "StoragePods: 'true'"), 3, &["true or false"]);
     assert_refused(&OLD.replace("nodeFit: true", "thresholdPriority: 1, thresholdPriorityClassName: a"), 12, &["both"]);
+}
+
+fn enabling(strategy: &str, args: &str) -> String {
+    let point = Registry::builtin().get(strategy).unwrap().point;
+    let plugins = format!("  plugins: {{{point}: {{enabled: [{strategy}]}}}}");
+    format!("{HEAD}profiles:\n- name: p\n  pluginConfig:\n  - name: {strategy}\n    args: {{{args}}}\n{plugins}\n")
+}
+
+#[test]
+fn each_strategy_checks_its_arguments() {
+    let query = "metricsUtilization: {source: Prometheus, prometheus: {query: up}}";
+    let bounds = |name: &str| format!("thresholds: {{{name}: 20}}, targetThresholds: {{{name}: 50}}");
+    let cases: [(&str, &str, &[&str]); 15] = [
+        ("LowNodeUtilization", "thresholds: {cpu: 70}, targetThresholds: {cpu: 50}", &["cpu", "targetThresholds"]),
+        ("LowNodeUtilization", "thresholds: {cpu: 20}, targetThresholds: {memory: 50}", &["same resources"]),
+        ("LowNodeUtilization", "thresholds: {cpu: 20}", &["`targetThresholds` is missing"]),
+        ("LowNodeUtilization", &bounds("memroy"), &["memroy", "did you mean `memory`"]),
+        ("LowNodeUtilization", &bounds("MetricResource"), &["needs a Prometheus query"]),
+        ("LowNodeUtilization", &format!("{}, {query}", bounds("cpu")), &["MetricResource and nothing else"]),
+        ("LowNodeUtilization", &format!("{}, {query}", bounds("MetricResource")), &["metricsProviders"]),
+        ("HighNodeUtilization", "thresholds: {cpu: 120}", &["0 to 100"]),
+        ("HighNodeUtilization", "thresholds: {}", &["empty"]),
+        ("PodLifeTime", "", &["no criterion"]),
+        ("PodLifeTime", "states: [CrashLoop]", &["unknown value"]),
+        ("PodLifeTime", "conditions: [{}]", &["every pod"]),
+        ("RemovePodsHavingTooManyRestarts", "podRestartThreshold: 0", &["1 or more"]),
+        ("RemovePodsViolatingNodeAffinity", "nodeAffinityType: []", &["empty"]),
+        ("RemovePodsViolatingNodeTaints", "excludedTaints: ['a=b:NoSchedule']", &["without the effect"]),
+    ];
+    for (strategy, args, words) in cases {
+        assert_refused(&enabling(strategy, args), 7, words);
+    }
+}
+
+#[test]
+fn a_window_is_checked() {
+    let with = |windows: &str| format!("{}evictionWindows: [{windows}]", clean());
+    assert_refused(&with(""), 17, &["always or never"]);
+    assert_refused(&with("{start: '9:00', end: '25:00', timeZone: UTC}"), 17, &["no time of day"]);
+    assert_refused(&with("{start: '09:00', end: '17:00', timeZone: Europe/Berlim}"), 17, &["unknown time zone"]);
+    assert_refused(&with("{start: '09:00', end: '17:00'}"), 17, &["`timeZone` is missing"]);
+}
+
+#[test]
+fn a_disabled_list_is_a_warning_unless_it_contradicts() {
+    let disabling = |name: &str| format!("{}        disabled: [{name}]", clean());
+    assert_refused(&disabling("RemovePodsViolatingTopologySpreadConstraint"), 17, &["both enabled and disabled"]);
+    for name in ["RemoveDuplicates", "DefaultEvictor"] {
+        let (plan, findings) = strictly(&disabling(name));
+        assert_eq!(plan, strictly(&clean()).0);
+        assert!(findings[0].starts_with("17 warning disabling"));
+    }
+}
+
+#[test]
+fn each_profile_has_its_own_protections() {
+    let second = "  - name: bold\n    pluginConfig: [{name: DefaultEvictor, args: {evictLocalStoragePods: true}}, \
+        {name: RemovePodsViolatingTopologySpreadConstraint, args: {constraints: [ScheduleAnyway]}}]\n    \
+        plugins: {balance: {enabled: [RemovePodsViolatingTopologySpreadConstraint]}}";
+    let plan = strictly(&(edited("Pods: true", "Pods: false") + second)).0.unwrap();
+    let by =
+        plan.evictions.iter().map(|each| format!("{} {}", each.subject.workload, each.subject.profile)).collect_vec();
+    assert_eq!((by, plan.held.len()), (vec!["Deployment/web main".to_owned(), "Deployment/cache bold".to_owned()], 1));
+}
+
+#[test]
+fn advice_is_given_on_what_is_legal_but_unmeant_or_not_upstreams() {
+    let advice = |text: &str| {
+        let (policy, diagnostics) = read("p", text, &Registry::builtin(), Severity::Error);
+        assert!(policy.is_some(), "{diagnostics:?}");
+        diagnostics.iter().map(|each| format!("{}: {}", each.finding.severity, each.finding.cause)).join("\n")
+    };
+    let packing = enabling("HighNodeUtilization", "thresholds: {cpu: 20}");
+    let cases = [
+        (packing.replace("[High", "[RemoveDuplicates, High"), "warning: RemoveDuplicates spreads pods"),
+        (
+            packing.replace("[HighNodeUtilization", "[RemoveDuplicates"),
+            "warning: HighNodeUtilization is configured but not enabled",
+        ),
+        (enabling("RemovePodsViolatingTopologySpreadConstraint", ""), "warning: soft constraints"),
+        (HEAD.to_owned(), "warning: no strategy is enabled"),
+        (edited("[shop]", "['sh*']"), "note: upstream has no globs"),
+        (format!("{}evictionBurst: 1", clean()), "note: upstream would ignore `evictionBurst`"),
+    ];
+    for (text, expected) in cases {
+        assert!(advice(&text).starts_with(expected), "{}", advice(&text));
+    }
+    assert_eq!([advice(&clean()), advice(&packing)], ["", ""]);
+}
+
+fn converted(text: &str) -> String {
+    serde_saphyr::to_string(&read("p", text, &Registry::builtin(), Severity::Error).0.unwrap().canonical).unwrap()
+}
+
+#[test]
+fn the_canonical_form_means_the_same_and_is_its_own() {
+    let tricky = enabling("RemoveDuplicates", "namespaces: {exclude: ['no', '1e3', '*', 'null', '010']}");
+    for text in [clean().as_str(), OLD, DEFAULT, &tricky] {
+        let canonical = converted(text);
+        assert_eq!(strictly(&canonical), (strictly(text).0, Vec::new()), "{canonical}");
+        assert_eq!(converted(&canonical), canonical);
+    }
+    let untidy = format!("tracing: {{}}\nnodeSelector:\n{BODY}{HEAD}maxNoOfPodsToEvictTotal: 2");
+    assert_eq!(converted(&config_map(&untidy)), converted(&clean()));
+}
+
+#[test]
+fn the_older_form_carries_over_every_strategys_parameters() {
+    let old = "deschedulerPolicy:\n  strategies:\n    \
+        LowNodeUtilization: {enabled: true, params: {namespaces: {exclude: [a]}, \
+          nodeResourceUtilizationThresholds: {thresholds: {cpu: 1}, targetThresholds: {cpu: 2}}}}\n    \
+        PodLifeTime: {enabled: true, params: {podLifeTime: {maxPodLifeTimeSeconds: 3, podStatusPhases: [Pending]}}}\n    \
+        RemoveFailedPods: {enabled: true, params: {failedPods: {reasons: [Evicted]}}}\n    \
+        RemovePodsHavingTooManyRestarts: {enabled: true, params: {podsHavingTooManyRestarts: {podRestartThreshold: 4}}}";
+    let policy: serde_json::Value = serde_yaml::from_str(&converted(old)).unwrap();
+    let args =
+        policy["profiles"].as_array().unwrap().iter().map(|profile| profile["pluginConfig"][1]["args"].to_string());
+    let expected = [
+        r#"{"evictableNamespaces":{"exclude":["a"]},"targetThresholds":{"cpu":2},"thresholds":{"cpu":1}}"#,
+        r#"{"maxPodLifeTimeSeconds":3,"states":["Pending"]}"#,
+        r#"{"reasons":["Evicted"]}"#,
+        r#"{"podRestartThreshold":4}"#,
+    ];
+    assert_eq!(args.collect_vec(), expected);
+}
+
+#[test]
+fn each_example_does_its_job_and_draws_no_advice() {
+    use crate::testing::{World, spread};
+    let crowded =
+        World::new("a1 b1").app("web", "a1 a1 a1 a1", &spread(&[(crate::model::ZONE, "")])).cpu("web-*", "500m");
+    let cases = [
+        (STARTER, crowded.clone(), 2),
+        (include_str!("../../policies/zones.yaml"), crowded.clone(), 2),
+        (include_str!("../../policies/drain.yaml"), World::new("a1 b1").app("web", "a1 b1", "").taint("a1"), 1),
+        (include_str!("../../policies/even-load.yaml"), crowded.clone(), 2),
+        (
+            include_str!("../../policies/pack.yaml"),
+            World::new("a1 a2").app("web", "a1 a2", "").app("db", &"a1 ".repeat(30), ""),
+            1,
+        ),
+        (include_str!("../../policies/cleanup.yaml"), crowded.patch("web-0", "status: {phase: Failed}"), 1),
+    ];
+    for (text, world, evictions) in cases {
+        let (policy, diagnostics) = read("p", text, &Registry::builtin(), Severity::Error);
+        assert!(diagnostics.is_empty(), "{diagnostics:?}");
+        assert_eq!(plan(&world.snapshot(), &policy.unwrap().config).evictions.len(), evictions, "{text}");
+    }
+}
+
+#[test]
+fn the_schema_file_is_current_and_the_manual_has_every_key_in_it() {
+    let schema = schema::of(&Registry::builtin());
+    let saved: serde_json::Value = serde_json::from_str(include_str!("../../policies/schema.json")).unwrap();
+    assert!(saved == schema, "run `cargo run -- policy schema > policies/schema.json`");
+    let manual = [include_str!("../../docs/policy.md"), include_str!("../../docs/strategies.md")].concat();
+    let types = schema["definitions"].as_object().unwrap().values().chain([&schema]);
+    for key in types.filter_map(|each| each["properties"].as_object()).flat_map(|properties| properties.keys()) {
+        assert!(manual.contains(key.as_str()), "{key}");
+    }
 }

@@ -3,9 +3,21 @@
 //! A moved pod stands for its own replacement, which has the same labels and spec. So a move is
 //! one [`Layout::place`], and another undoes it.
 
+use fixedbitset::FixedBitSet;
+use itertools::Itertools;
+
 use super::lookup::Lookup;
-use crate::model::Demand;
+use crate::model::{Demand, Resources, Selector};
 use crate::snapshot::{NodeId, PodId, Snapshot};
+
+/// What will be on a node once terminating pods are gone.
+#[derive(Clone, Default)]
+pub(crate) struct Steady {
+    pub pods: i64,
+    pub requests: Resources,
+    /// Of the pods whose usage is known or estimated.
+    pub usage: Resources,
+}
 
 /// The cluster as it will be after the moves accepted so far, with pending pods placed where the
 /// scheduler is likely to put them.
@@ -18,10 +30,14 @@ pub struct Layout<'a> {
     occupants: Vec<Vec<PodId>>,
     /// By node, the sum of its occupants' footprints.
     load: Vec<Demand>,
+    steady: Vec<Steady>,
+    /// The nodes that the policy selects.
+    examined: FixedBitSet,
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
+    pub(super) fn new(snapshot: &'a Snapshot, examined: &Selector) -> Self {
+        let examined = snapshot.nodes().filter(|(_, node)| examined.matches(&node.labels));
         let nodes = snapshot.nodes().len();
         let mut layout = Self {
             snapshot,
@@ -29,6 +45,8 @@ impl<'a> Layout<'a> {
             at: vec![None; snapshot.pods().len()],
             occupants: vec![Vec::new(); nodes],
             load: vec![Demand::default(); nodes],
+            steady: vec![Steady::default(); nodes],
+            examined: examined.map(|(id, _)| id.index()).collect(),
         };
         for (id, _) in snapshot.pods().filter(|(_, pod)| !pod.is_finished()) {
             layout.place(id, snapshot.node_of(id));
@@ -48,7 +66,8 @@ impl<'a> Layout<'a> {
 
     /// The pods that will take up room on the node, terminating ones included.
     pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = PodId> {
-        self.occupants(node).iter().copied().filter(move |&pod| self.node_of(pod) == Some(node))
+        // A pod that lingers and is replaced on the same node occupies it twice, side by side.
+        self.occupants(node).iter().copied().dedup().filter(move |&pod| self.node_of(pod) == Some(node))
     }
 
     pub(super) fn occupants(&self, node: NodeId) -> &[PodId] {
@@ -59,14 +78,46 @@ impl<'a> Layout<'a> {
         &self.load[node.index()]
     }
 
+    pub(crate) fn steady(&self, node: NodeId) -> &Steady {
+        &self.steady[node.index()]
+    }
+
+    pub(crate) fn is_examined(&self, node: NodeId) -> bool {
+        self.examined.contains(node.index())
+    }
+
+    pub(crate) fn examined_ready_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.examined.ones().map(NodeId::at).filter(|&node| self.snapshot.node(node).ready)
+    }
+
     pub(super) fn place(&mut self, pod: PodId, to: Option<NodeId>) {
         if let Some(from) = std::mem::replace(&mut self.at[pod.index()], to) {
-            self.occupants[from.index()].retain(|&occupant| occupant != pod);
-            // Saturated sums cannot be subtracted from.
-            self.load[from.index()] = self.sum(self.occupants(from).iter().copied());
+            self.vacate(pod, from);
         }
         if let Some(to) = to {
             self.occupy(pod, to);
+            self.settle(pod, to);
+        }
+    }
+
+    /// Sums are made anew, because saturated ones cannot be subtracted from.
+    pub(super) fn vacate(&mut self, pod: PodId, node: NodeId) {
+        self.occupants[node.index()].retain(|&occupant| occupant != pod);
+        self.load[node.index()] = self.sum(self.occupants(node).iter().copied());
+        self.steady[node.index()] = Steady::default();
+        for other in self.pods_on(node).collect::<Vec<_>>() {
+            self.settle(other, node);
+        }
+    }
+
+    fn settle(&mut self, id: PodId, node: NodeId) {
+        let (pod, steady) = (self.snapshot.pod(id), &mut self.steady[node.index()]);
+        if pod.is_live() {
+            steady.pods += 1;
+            steady.requests.add(&pod.footprint.requests);
+            if let Some(share) = self.snapshot.objects.usage.share_of(pod, self.snapshot.node_of(id) != Some(node)) {
+                steady.usage.add(share);
+            }
         }
     }
 

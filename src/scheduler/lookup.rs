@@ -122,6 +122,12 @@ impl<'a> Lookup<'a> {
             .get(pod.spec.node_affinity.clone(), |affinity| self.nodes_where(|node| affinity.allows(node)))
     }
 
+    /// The nodes that the pod could use if they were empty.
+    pub(crate) fn usable_nodes(&self, pod: &Pod) -> Vec<NodeId> {
+        let (tolerating, allowed) = (self.tolerating(pod), self.allowed(pod));
+        tolerating.intersection(&allowed).map(NodeId::at).filter(|&node| self.snapshot.node(node).is_open()).collect()
+    }
+
     fn nodes_where(&self, test: impl Fn(&Node) -> bool) -> FixedBitSet {
         let mut nodes = FixedBitSet::with_capacity(self.snapshot.nodes().len());
         nodes.extend(self.snapshot.nodes().filter(|(_, node)| test(node)).map(|(id, _)| id.index()));

@@ -25,6 +25,7 @@ pub(crate) use profile::{DEFAULT_SCHEDULER, Fidelity, Fit, Profile, Profiles, Sc
 pub(crate) use spread::Tally;
 pub(crate) use unknown::Unknown;
 
+use crate::model::Selector;
 use crate::snapshot::{NodeId, PodId, Snapshot};
 
 /// What the scheduler would make of one pod.
@@ -53,12 +54,25 @@ pub(crate) struct Scheduler<'a> {
     /// claim on whatever room a move frees.
     waiting: Vec<PodId>,
     lowest_priority: i32,
+    /// Takes the default scheduler to pack, unless its configuration is known.
+    pub assumes_packing: bool,
 }
 
 impl<'a> Scheduler<'a> {
+    #[cfg(test)]
     pub(crate) fn new(snapshot: &'a Snapshot, profiles: &'a Profiles) -> Self {
+        Self::examining(snapshot, profiles, &Selector::default())
+    }
+
+    pub(crate) fn examining(snapshot: &'a Snapshot, profiles: &'a Profiles, nodes: &Selector) -> Self {
         let lowest_priority = snapshot.pods().map(|(_, pod)| pod.spec.priority).min().unwrap_or(0);
-        let mut scheduler = Self { layout: Layout::new(snapshot), profiles, waiting: Vec::new(), lowest_priority };
+        let mut scheduler = Self {
+            layout: Layout::new(snapshot, nodes),
+            profiles,
+            waiting: Vec::new(),
+            lowest_priority,
+            assumes_packing: false,
+        };
         scheduler.place_pending();
         scheduler
     }
@@ -141,6 +155,12 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Takes back a move that was committed as lingering.
+    pub(crate) fn revert(&mut self, pod: PodId, origin: NodeId) {
+        self.layout.vacate(pod, origin);
+        self.layout.place(pod, Some(origin));
+    }
+
     /// Places the waiting pods that now fit on a node, and returns them.
     fn admit_waiting(&mut self, node: NodeId) -> Vec<PodId> {
         let details = self.layout.snapshot().node(node);
@@ -159,7 +179,9 @@ impl<'a> Scheduler<'a> {
 
     fn incoming(&self, id: PodId) -> Incoming<'_, 'a> {
         let pod = self.layout.snapshot().pod(id);
-        Incoming { layout: &self.layout, profile: self.profiles.of(&pod.spec.scheduler), id, pod, preempting: false }
+        let scheduler = &pod.spec.scheduler;
+        let profile = if self.assumes_packing { self.profiles.packing(scheduler) } else { self.profiles.of(scheduler) };
+        Incoming { layout: &self.layout, profile, id, pod, preempting: false }
     }
 
     fn schedule(&self, pod: PodId) -> Forecast<'a> {

@@ -125,6 +125,20 @@ impl Profiles {
         })
     }
 
+    /// Whoever asks for nodes to be emptied has presumably made the default scheduler pack.
+    pub(crate) fn packing(&self, scheduler: &str) -> &Profile {
+        if scheduler == DEFAULT_SCHEDULER && !self.configured.contains_key(scheduler) {
+            &self.packing
+        } else {
+            self.of(scheduler)
+        }
+    }
+
+    pub(crate) fn packing_assumption(&self) -> Option<String> {
+        let assumed = "is taken to pack (MostAllocated) for the moves that empty a node; --scheduler-config gives its real strategy";
+        (!self.configured.contains_key(DEFAULT_SCHEDULER)).then(|| format!("Scheduler {DEFAULT_SCHEDULER} {assumed}."))
+    }
+
     /// What a plan has taken for granted about this scheduler.
     pub(crate) fn assumption(&self, scheduler: &str) -> String {
         let profile = self.of(scheduler);

@@ -5,6 +5,7 @@
 
 mod objects;
 mod selector_index;
+mod usage;
 mod workload;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 pub(crate) use objects::{Key, Kind, Listing, Object, Objects, Unreadable};
 pub(crate) use selector_index::SelectorIndex;
+pub(crate) use usage::{Readings, Sample, Usage, UsageSource};
 pub(crate) use workload::{Health, Workload};
 
 use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Owner, Pod, Selector, Time, Volume};

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::{Readings, Usage};
 use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Pod, Selector, Time, Volume};
 
 /// The kinds that are read. Snapshot files hold these names, which are the API's.
@@ -114,12 +115,18 @@ pub(crate) struct Objects {
     listings: BTreeMap<Kind, Arc<Listing>>,
     /// Rises with every change.
     pub revision: u64,
+    pub usage: Arc<Usage>,
 }
 
 impl Objects {
     pub(crate) fn replace(&mut self, kind: Kind, listing: Listing) {
         self.revision += 1;
         self.listings.insert(kind, Arc::new(listing));
+    }
+
+    pub(crate) fn measure(&mut self, readings: Readings, now: Time) {
+        self.revision += 1;
+        self.usage = Arc::new(Usage::new(readings, self, now));
     }
 
     pub(crate) fn listing_mut(&mut self, kind: Kind) -> &mut Listing {

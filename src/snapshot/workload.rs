@@ -29,16 +29,12 @@ pub(crate) struct Health {
     pub rolling_out: bool,
 }
 
-/// The workload that a controller's pod belongs to. Without the ReplicaSet, the pod's own labels
-/// tell: a Deployment names its ReplicaSets after itself and the hash that it gives their pods.
+/// The workload that a controller's pod belongs to.
 pub(super) fn top_owner(pod: &Pod, owner: &Owner, controller: Option<&Controller>) -> Owner {
     let deployment = match controller {
         _ if !owner.is("ReplicaSet") => None,
         Some(replica_set) => replica_set.owner.clone().filter(|above| above.is("Deployment")),
-        None => pod
-            .label("pod-template-hash")
-            .and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'))
-            .map(|name| Owner::new("Deployment", name)),
+        None => pod.deployment().map(|name| Owner::new("Deployment", name)),
     };
     deployment.unwrap_or_else(|| owner.clone())
 }

@@ -4,30 +4,20 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::scope::Namespaces;
+use super::scope::{Namespaces, OwnerKinds};
 use crate::model::Pod;
 use crate::plan::{Cost, Goal, Planner, Strategy, Verdict};
 use crate::scheduler::Layout;
 use crate::snapshot::{NodeId, PodId, Snapshot};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Duplicates {
     namespaces: Namespaces,
-    exclude_owner_kinds: Vec<String>,
-}
-
-impl Duplicates {
-    fn excludes(&self, kind: &str) -> bool {
-        self.exclude_owner_kinds.iter().any(|excluded| excluded == kind)
-    }
-
-    /// `Deployment` is no pod's own owner, but whoever lists it means its pods.
-    fn excludes_workload_of(&self, snapshot: &Snapshot, pod: PodId) -> bool {
-        self.excludes(&snapshot.workload_of(pod).owner.kind)
-    }
+    exclude_owner_kinds: OwnerKinds,
 }
 
 impl Strategy for Duplicates {
@@ -39,23 +29,18 @@ impl Strategy for Duplicates {
         let snapshot = planner.snapshot();
         let examined = planner.pods().into_iter().map(|(pod, _)| pod);
         for pod in examined.unique_by(|&pod| identity(snapshot.pod(pod))) {
-            if !self.excludes_workload_of(snapshot, pod) {
-                even_out(planner, &twins(snapshot, pod));
-            }
+            even_out(planner, &twins(snapshot, pod));
         }
     }
 
     /// Falls exactly when the sum of the squared counts does.
     fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
-        if self.excludes_workload_of(layout.snapshot(), pod) {
-            return Cost::none();
-        }
         let others = counts(layout, twins(layout.snapshot(), pod).into_iter().filter(|&twin| twin != pod));
         Cost::by_node(move |node| others.get(&node).copied().unwrap_or(0).into())
     }
 
     fn selects(&self, pod: &Pod) -> bool {
-        self.namespaces.selects(pod) && pod.owner_kind().is_some_and(|kind| !self.excludes(kind))
+        self.namespaces.selects(pod) && pod.owner.is_some() && !self.exclude_owner_kinds.covers(pod)
     }
 }
 
@@ -67,7 +52,8 @@ fn even_out(planner: &mut Planner<'_>, twins: &[PodId]) {
         let counts = counts(planner.layout(), twins.iter().copied());
         let count_on = |node: &NodeId| counts.get(node).copied().unwrap_or(0);
         let Some(most) = counts.values().copied().max().filter(|&most| most > 1) else { return };
-        let usable: &Vec<NodeId> = usable.get_or_insert_with(|| usable_nodes(planner.layout(), snapshot.pod(first)));
+        let usable: &Vec<NodeId> =
+            usable.get_or_insert_with(|| planner.layout().lookup.usable_nodes(snapshot.pod(first)));
         let least = usable.iter().map(count_on).min().unwrap_or(most);
         if most < least + 2 {
             if round == 0 {
@@ -106,16 +92,6 @@ fn counts(layout: &Layout<'_>, pods: impl Iterator<Item = PodId>) -> HashMap<Nod
     let mut counts = HashMap::default();
     pods.filter_map(|pod| layout.node_of(pod)).for_each(|node| *counts.entry(node).or_default() += 1);
     counts
-}
-
-/// The nodes that the pod could use if they were empty.
-fn usable_nodes(layout: &Layout<'_>, pod: &Pod) -> Vec<NodeId> {
-    let (tolerating, allowed) = (layout.lookup.tolerating(pod), layout.lookup.allowed(pod));
-    let is_open = |&id: &NodeId| {
-        let node = layout.snapshot().node(id);
-        !node.cordoned && node.is_destination()
-    };
-    tolerating.intersection(&allowed).map(NodeId::at).filter(is_open).collect()
 }
 
 #[cfg(test)]

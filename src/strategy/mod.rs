@@ -1,12 +1,23 @@
 //! The built-in strategies, and the registry by which a policy names them.
 
+mod anti_affinity;
+mod cleanup;
 mod duplicates;
+mod failed_pods;
+mod high_utilization;
+mod lifetime;
+mod low_utilization;
+mod node_affinity;
 mod node_taints;
+mod restarts;
 mod scope;
 mod topology_spread;
+mod utilization;
 
 use std::collections::BTreeMap;
 
+pub(crate) use low_utilization::{MetricsSource, MetricsUtilization};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 pub(crate) use scope::LabelSelector;
 use serde::de::DeserializeOwned;
 
@@ -27,6 +38,8 @@ pub enum ExtensionPoint {
 pub(crate) struct Entry {
     pub point: ExtensionPoint,
     pub build: fn(Reader<'_>) -> Result<Box<dyn Strategy>, document::Error>,
+    /// Built-in strategies have one.
+    pub schema: Option<fn(&mut SchemaGenerator) -> Schema>,
 }
 
 /// The strategies that a policy can enable.
@@ -38,16 +51,33 @@ impl Registry {
     pub fn builtin() -> Self {
         use ExtensionPoint::{Balance, Deschedule};
         Self(BTreeMap::new())
-            .with::<duplicates::Duplicates>("RemoveDuplicates", Balance)
-            .with::<node_taints::NodeTaints>("RemovePodsViolatingNodeTaints", Deschedule)
-            .with::<topology_spread::TopologySpread>("RemovePodsViolatingTopologySpreadConstraint", Balance)
+            .own::<anti_affinity::AntiAffinity>("RemovePodsViolatingInterPodAntiAffinity", Deschedule)
+            .own::<duplicates::Duplicates>("RemoveDuplicates", Balance)
+            .own::<failed_pods::FailedPods>("RemoveFailedPods", Deschedule)
+            .own::<high_utilization::HighUtilization>("HighNodeUtilization", Balance)
+            .own::<lifetime::Lifetime>("PodLifeTime", Deschedule)
+            .own::<low_utilization::LowUtilization>("LowNodeUtilization", Balance)
+            .own::<node_affinity::NodeAffinity>("RemovePodsViolatingNodeAffinity", Deschedule)
+            .own::<node_taints::NodeTaints>("RemovePodsViolatingNodeTaints", Deschedule)
+            .own::<restarts::Restarts>("RemovePodsHavingTooManyRestarts", Deschedule)
+            .own::<topology_spread::TopologySpread>("RemovePodsViolatingTopologySpreadConstraint", Balance)
+    }
+
+    fn own<S: Strategy + DeserializeOwned + JsonSchema + 'static>(
+        self,
+        name: &'static str,
+        point: ExtensionPoint,
+    ) -> Self {
+        let mut registry = self.with::<S>(name, point);
+        registry.0.entry(name).and_modify(|entry| entry.schema = Some(SchemaGenerator::subschema_for::<S>));
+        registry
     }
 
     /// Adds a strategy, in place of any other of that name. It is deserialized from the plugin's
     /// `args`, as strictly as the built-in ones and with errors that name the line.
     #[must_use]
     pub fn with<S: Strategy + DeserializeOwned + 'static>(mut self, name: &'static str, point: ExtensionPoint) -> Self {
-        self.0.insert(name, Entry { point, build: |args| Ok(Box::new(S::deserialize(args)?)) });
+        self.0.insert(name, Entry { point, build: |args| Ok(Box::new(S::deserialize(args)?)), schema: None });
         self
     }
 

@@ -1,5 +1,6 @@
 //! `RemovePodsViolatingNodeTaints`: moves pods off nodes whose taints they do not tolerate.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::scope::{LabelSelector, Namespaces};
@@ -8,7 +9,7 @@ use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy};
 use crate::scheduler::Layout;
 use crate::snapshot::PodId;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct NodeTaints {
     namespaces: Namespaces,
@@ -20,8 +21,9 @@ pub(super) struct NodeTaints {
 }
 
 /// `key` or `key=value`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(inline)]
 struct TaintPattern(String);
 
 impl TryFrom<String> for TaintPattern {
@@ -72,17 +74,14 @@ impl Strategy for NodeTaints {
                 planner.report_fine(pod, &format!("the taint {taint} on {} {why}", snapshot.node(node).name));
             };
             if let Some(taint) = taints(goal).find(|taint| self.acts_on(taint)) {
-                victims.push((pod, taint));
+                victims.push((pod, format!("it does not tolerate its node's taint {taint}")));
             } else if let Some(taint) = taints(goal).next() {
                 leave(taint, "is left out by includedTaints or excludedTaints");
             } else if let Some(taint) = taints(Goal::Improve).find(|_| !self.include_prefer_no_schedule) {
                 leave(taint, "counts only with includePreferNoSchedule");
             }
         }
-        victims.sort_by_cached_key(|&(pod, _)| planner.harm(pod));
-        for (pod, taint) in victims {
-            planner.propose(pod, &format!("it does not tolerate its node's taint {taint}"));
-        }
+        planner.propose_each(victims);
     }
 
     fn cost<'a>(&'a self, goal: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
@@ -97,11 +96,13 @@ impl Strategy for NodeTaints {
     }
 
     fn validate(&self) -> Result<(), InvalidArgs> {
-        if self.included_taints.is_some() && !self.excluded_taints.is_empty() {
-            let cause = "`includedTaints` and `excludedTaints` are both set";
-            return Err(InvalidArgs::new("includedTaints", cause, "keep one of them"));
-        }
-        Ok(())
+        let one_list = self.included_taints.is_none() || self.excluded_taints.is_empty();
+        InvalidArgs::unless(
+            one_list,
+            "includedTaints",
+            "`includedTaints` and `excludedTaints` are both set",
+            "keep one of them",
+        )
     }
 }
 

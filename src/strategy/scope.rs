@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+use wildmatch::WildMatch;
 
 use crate::model::{Operator, Pod, Requirement, Selector};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "NamespaceLists")]
 pub(super) struct Namespaces(NamespaceLists);
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct NamespaceLists {
     include: Vec<NamespaceName>,
@@ -30,40 +32,56 @@ impl TryFrom<NamespaceLists> for Namespaces {
 
 impl Namespaces {
     pub(super) fn selects(&self, pod: &Pod) -> bool {
-        let is_in = |list: &[NamespaceName]| list.iter().any(|name| name.0 == pod.namespace());
+        let is_in = |list: &[NamespaceName]| list.iter().any(|name| name.0.matches(pod.namespace()));
         (self.0.include.is_empty() || is_in(&self.0.include)) && !is_in(&self.0.exclude)
     }
 }
 
-/// Checked, because a name that no namespace can have would exclude nothing.
-#[derive(Debug, Deserialize)]
+/// A namespace's name, or a glob with `*` and `?`.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-struct NamespaceName(String);
+#[schemars(inline)]
+struct NamespaceName(#[schemars(with = "String")] WildMatch);
 
 impl TryFrom<String> for NamespaceName {
     type Error = String;
 
+    /// A name that no namespace can have would exclude nothing.
     fn try_from(name: String) -> Result<Self, String> {
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
-            return Err(format!("`{name}` cannot be a namespace; list each one by its full name"));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-*?".contains(c)) {
+            return Err(format!("`{name}` cannot be a namespace; write its name, or a glob such as team-*"));
         }
-        Ok(Self(name))
+        Ok(Self(WildMatch::new(&name)))
     }
 }
 
-/// A Kubernetes label selector, as a policy writes it. The empty one matches everything.
-#[derive(Debug, Default, Deserialize)]
-#[serde(try_from = "WrittenSelector")]
-pub(crate) struct LabelSelector(pub Selector);
+/// Kinds of controller. `ReplicaSet` and `Deployment` both cover a Deployment's pods.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub(super) struct OwnerKinds(Vec<String>);
 
-#[derive(Default, Deserialize)]
+impl OwnerKinds {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn covers(&self, pod: &Pod) -> bool {
+        self.0.iter().any(|kind| pod.is_owned_by(kind) || (kind == "Deployment" && pod.deployment().is_some()))
+    }
+}
+
+/// A Kubernetes label selector. The empty one matches everything.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "WrittenSelector")]
+pub(crate) struct LabelSelector(#[schemars(with = "WrittenSelector")] pub Selector);
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct WrittenSelector {
     match_labels: BTreeMap<String, String>,
     match_expressions: Vec<Expression>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Expression {
     key: String,
     operator: SetOperator,
@@ -71,7 +89,7 @@ struct Expression {
     values: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum SetOperator {
     In,
     NotIn,

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::scope::{LabelSelector, Namespaces};
@@ -20,7 +21,7 @@ use crate::snapshot::{NodeId, PodId};
 /// Keeps the division by the number of domains in whole numbers.
 const SCALE: i64 = 1 << 16;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct TopologySpread {
     namespaces: Namespaces,
@@ -31,7 +32,7 @@ pub(super) struct TopologySpread {
     _node_fit: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 enum WhenUnsatisfiable {
     DoNotSchedule,
     ScheduleAnyway,

@@ -15,15 +15,14 @@ use crate::strategy::{ExtensionPoint, Registry};
 pub(crate) const TAINTS: &str = "RemovePodsViolatingNodeTaints";
 pub(crate) const SPREAD: &str = "RemovePodsViolatingTopologySpreadConstraint";
 pub(crate) const DUPLICATES: &str = "RemoveDuplicates";
+pub(crate) const LOW: &str = "LowNodeUtilization";
+pub(crate) const HIGH: &str = "HighNodeUtilization";
 pub(crate) const EVICTOR: &str = "DefaultEvictor";
 pub(crate) const SOFT_TOO: &str = "constraints: [DoNotSchedule, ScheduleAnyway]";
 
 /// One profile with these plugins and their arguments, below these top-level lines.
 pub(crate) fn policy(plugins: &[(&str, &str)], top: &str) -> Policy {
-    policy_from(&Registry::builtin(), plugins, top)
-}
-
-pub(crate) fn policy_from(registry: &Registry, plugins: &[(&str, &str)], top: &str) -> Policy {
+    let registry = &Registry::builtin();
     let at = |point: ExtensionPoint| {
         let names = plugins.iter().map(|(name, _)| name);
         names.filter(|name| registry.get(name).is_some_and(|entry| entry.point == point)).join(", ")

@@ -6,7 +6,7 @@ use strum::VariantArray;
 use crate::cluster::wire;
 use crate::model::{HOSTNAME, Time, ZONE};
 use crate::plan::{self, Plan};
-use crate::snapshot::{Kind, Objects, Snapshot};
+use crate::snapshot::{Kind, Objects, Readings, Sample, Snapshot};
 
 pub(crate) const NOW: Time = 1_800_000_000;
 pub(crate) const LONG_AGO: Time = 86_400;
@@ -32,6 +32,7 @@ pub(crate) fn spread(constraints: &[(&str, &str)]) -> String {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct World {
     pub items: Vec<Value>,
+    pub readings: Readings,
     unread: Vec<Kind>,
 }
 
@@ -48,7 +49,7 @@ impl World {
                 },
             })
         };
-        Self { items: nodes.split_whitespace().map(node).collect(), unread: Vec::new() }
+        Self { items: nodes.split_whitespace().map(node).collect(), ..Self::default() }
     }
 
     /// A Deployment in `shop` with a ready pod `<name>-<index>` on each node; `-` is a pending one.
@@ -135,6 +136,25 @@ impl World {
             ))
     }
 
+    /// Millicores in use `age` seconds ago, by the name of a node or a pod.
+    pub(crate) fn measured(mut self, age: Time, amounts: &[(&str, i64)]) -> Self {
+        for &(name, cpu) in amounts {
+            let sample = Sample { time: NOW - age, cpu, memory: 0 };
+            match name.contains('-') {
+                true => self.readings.pods.insert(format!("shop/{name}"), sample),
+                false => self.readings.nodes.insert(name.to_owned(), sample),
+            };
+        }
+        self
+    }
+
+    pub(crate) fn queried(mut self, query: &str, shares: &[(&str, f64)]) -> Self {
+        self.readings
+            .queries
+            .insert(query.to_owned(), shares.iter().map(|&(node, share)| (node.to_owned(), share)).collect());
+        self
+    }
+
     pub(crate) fn without(mut self, kinds: &[Kind]) -> Self {
         self.unread.extend(kinds);
         self
@@ -146,6 +166,7 @@ impl World {
             let items = self.items.iter().filter(|item| item["kind"] == kind.to_string());
             objects.replace(kind, items.map(|item| wire::decode(kind, &item.to_string())).collect());
         }
+        objects.measure(self.readings.clone(), NOW);
         objects
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Invalid, parse};
-use crate::model::{Labels, Owner, Requirement, Resources, Selector, Time, quantity};
+use crate::model::{self, Labels, Name, Owner, Requirement, Resources, Selector, Time, quantity};
 
 pub(super) type StringMap = BTreeMap<String, String>;
 
@@ -39,6 +39,10 @@ wire! {
         pub mirror: Option<String>,
         #[serde(rename = "kubernetes.io/config.source")]
         pub source: Option<String>,
+        #[serde(rename = "descheduler.alpha.kubernetes.io/request-evict-only")]
+        pub evict_in_background: Option<String>,
+        #[serde(rename = "descheduler.alpha.kubernetes.io/eviction-in-progress")]
+        pub eviction_in_progress: Option<String>,
     }
 
     struct OwnerReference {
@@ -84,6 +88,14 @@ pub(super) fn seconds(time: Option<Timestamp>) -> Option<Time> {
 impl Condition {
     pub(super) fn find<'a>(conditions: &'a [Self], kind: &str) -> Option<&'a Self> {
         conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    pub(super) fn convert(&self) -> model::Condition {
+        model::Condition {
+            kind: Name::new(&self.r#type),
+            status: Name::new(&self.status),
+            reason: Name::new(&self.reason),
+        }
     }
 
     pub(super) fn is_true(&self) -> bool {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::affinity::{Affinity, SpreadConstraint, Toleration};
 use super::meta::{self, Condition, Metadata, ResourceList, StringMap, seconds};
 use super::{Invalid, Wire, demand, parse};
-use crate::model::{self, Disk, DoNotDisrupt, HostPort, Labels, Marks, Name, Phase, Shared, duration};
+use crate::model::{self, ContainerClass, Disk, DoNotDisrupt, HostPort, Labels, Marks, Name, Phase, Shared, duration};
 use crate::scheduler::DEFAULT_SCHEDULER;
 use crate::snapshot::{Kind, Object};
 
@@ -92,18 +92,32 @@ wire! {
 
     pub(super) struct PodStatus {
         phase: String,
+        reason: String,
         qos_class: String,
         start_time: Option<Timestamp>,
         nominated_node_name: String,
         pub conditions: Vec<Condition>,
         pub container_statuses: Vec<ContainerStatus>,
         pub init_container_statuses: Vec<ContainerStatus>,
+        ephemeral_container_statuses: Vec<ContainerStatus>,
     }
 
     pub(super) struct ContainerStatus {
         pub name: String,
         pub resources: Option<Requirements>,
         pub allocated_resources: ResourceList,
+        restart_count: u32,
+        state: ContainerState,
+    }
+
+    struct ContainerState {
+        waiting: Option<StateDetail>,
+        terminated: Option<StateDetail>,
+    }
+
+    struct StateDetail {
+        reason: String,
+        exit_code: i32,
     }
 }
 
@@ -131,6 +145,7 @@ impl Wire for Pod {
             footprint: Shared::new(demand::of(spec, Some(status))?),
             phase: if status.phase.is_empty() { Phase::Pending } else { parse("phase", &status.phase)? },
             qos: status.qos_class.parse().unwrap_or_else(|_| demand::qos(spec)),
+            status: status.convert(),
             ready: ready.is_some_and(Condition::is_true),
             ready_changed: ready.and_then(|ready| seconds(ready.last_transition_time)),
             created: metadata.created(),
@@ -156,6 +171,8 @@ fn marks(metadata: &Metadata) -> Marks {
             "true" => Some(DoNotDisrupt::Ever),
             other => duration::parse(other).ok().map(|time| DoNotDisrupt::For(time.as_secs() as i64)),
         },
+        evict_in_background: annotations.evict_in_background.is_some(),
+        eviction_in_progress: annotations.eviction_in_progress.is_some(),
         deletion_cost: annotations.deletion_cost.parse().unwrap_or(0),
     }
 }
@@ -188,6 +205,35 @@ impl PodSpec {
             runs_to_completion: !matches!(self.restart_policy.as_str(), "Always" | ""),
             ends_at_once: self.termination_grace_period_seconds == Some(0),
         })
+    }
+}
+
+impl PodStatus {
+    fn convert(&self) -> model::Status {
+        let classes = [
+            (ContainerClass::App, &self.container_statuses),
+            (ContainerClass::Init, &self.init_container_statuses),
+            (ContainerClass::Ephemeral, &self.ephemeral_container_statuses),
+        ];
+        let containers = classes.into_iter().flat_map(|(class, statuses)| {
+            statuses.iter().map(move |ContainerStatus { restart_count, state, .. }| model::ContainerState {
+                class,
+                restarts: *restart_count,
+                reason: state
+                    .waiting
+                    .as_ref()
+                    .or(state.terminated.as_ref())
+                    .and_then(|detail| Name::unless_empty(&detail.reason)),
+                exit_code: state.terminated.as_ref().map(|detail| detail.exit_code),
+            })
+        });
+        let summary = model::Summary {
+            reason: Name::unless_empty(&self.reason),
+            conditions: self.conditions.iter().map(Condition::convert).collect(),
+            containers: containers.collect(),
+        };
+        let transitions = self.conditions.iter().map(|condition| seconds(condition.last_transition_time).unwrap_or(0));
+        model::Status { summary: Shared::new(summary), transitions: transitions.collect() }
     }
 }
 

@@ -1,6 +1,7 @@
 use super::{drain, draining};
-use crate::snapshot::Kind;
-use crate::testing::{DUPLICATES, LONG_AGO, TAINTS, World, ago};
+use crate::plan;
+use crate::snapshot::{Kind, Snapshot};
+use crate::testing::{DUPLICATES, LONG_AGO, NOW, TAINTS, World, ago, policy};
 
 /// The first replica has to leave; the others are on b1.
 fn three() -> World {
@@ -155,4 +156,50 @@ fn victims_are_taken_in_the_order_of_least_harm() {
         .unready("web-8", 3600, LONG_AGO);
     let order = ["web-8", "web-7", "web-6", "web-4", "web-5", "web-3", "web-2", "web-1", "web-0"];
     assert_eq!(world.plan(&[(TAINTS, "")], "").victims(), order);
+}
+
+#[test]
+fn outside_its_windows_a_plan_names_its_moves_and_makes_none() {
+    // It is Friday, 08:00 UTC: 09:00 in Berlin, and Thursday, 22:00 in Honolulu.
+    let cases = [
+        ("start: '09:00', end: '10:00', timeZone: Europe/Berlin", true),
+        ("start: '09:00', end: '10:00', timeZone: UTC", false),
+        ("start: '08:00', end: '09:00', timeZone: Europe/Berlin", false),
+        ("days: [Fri], start: '00:00', end: '24:00', timeZone: UTC", true),
+        ("days: [Fri], start: '00:00', end: '24:00', timeZone: Pacific/Honolulu", false),
+        ("days: [Thu], start: '22:00', end: '08:01', timeZone: UTC", true),
+        ("days: [Fri], start: '22:00', end: '08:01', timeZone: UTC", false),
+    ];
+    for (window, is_open) in cases {
+        let top =
+            format!("evictionWindows: [{{days: [Sun], start: '01:00', end: '02:00', timeZone: UTC}}, {{{window}}}]");
+        assert_eq!(
+            draining().plan(&[(TAINTS, "")], &top).gist(),
+            if is_open { "moves" } else { "OutsideWindow" },
+            "{window}"
+        );
+    }
+}
+
+#[test]
+fn a_window_that_closes_stops_a_plan_under_way() {
+    let config = policy(&[(TAINTS, "")], "evictionWindows: [{start: '07:00', end: '08:01', timeZone: UTC}]").config;
+    let planned = plan::plan(&draining().snapshot(), &config).evictions;
+    let after =
+        |seconds: i64| plan::recheck(&Snapshot::new(draining().objects(), NOW + seconds), &config, planned.iter(), 5);
+    assert_eq!([after(59).evictions.len(), after(60).evictions.len()], [1, 0]);
+}
+
+#[test]
+fn a_migration_passes_its_budget_and_counts_against_the_limits_while_it_runs() {
+    let annotated = |name: &str| format!("metadata: {{annotations: {{descheduler.alpha.kubernetes.io/{name}: ''}}}}");
+    let world = draining().app("vm", "a1", &annotated("request-evict-only")).budget("guard", "vm", [0, 1, 1]);
+    let causes = |world: &World, gate: bool, top: &str| {
+        let mut config = policy(&[(TAINTS, "")], top).config;
+        config.background_evictions = gate;
+        plan::plan(&world.snapshot(), &config).held.iter().map(|held| held.cause).collect::<Vec<_>>()
+    };
+    assert_eq!([causes(&world, false, ""), causes(&world, true, "")], [vec!["Budget"], vec![]]);
+    let migrating = world.patch("vm-0", &annotated("eviction-in-progress"));
+    assert_eq!(causes(&migrating, true, "maxNoOfPodsToEvictPerNode: 1"), ["EvictionInProgress", "NodeLimit"]);
 }

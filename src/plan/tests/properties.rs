@@ -8,10 +8,16 @@ use crate::cluster::file;
 use crate::model::{HOSTNAME, Name, ZONE};
 use crate::plan::{Plan, plan};
 use crate::snapshot::{Key, Kind, Object, Objects, Snapshot};
-use crate::testing::{DUPLICATES, NOW, SOFT_TOO, SPREAD, TAINTS, World, policy, spread};
+use crate::testing::{DUPLICATES, HIGH, LOW, NOW, SOFT_TOO, SPREAD, TAINTS, World, policy, spread};
 
 const NODES: [&str; 7] = ["a1", "a2", "a3", "b1", "b2", "c1", "c2"];
-const ALL: [(&str, &str); 3] = [(TAINTS, "includePreferNoSchedule: true"), (SPREAD, SOFT_TOO), (DUPLICATES, "")];
+const ALL: [(&str, &str); 5] = [
+    ("RemovePodsViolatingInterPodAntiAffinity", ""),
+    (LOW, "thresholds: {cpu: 25}, targetThresholds: {cpu: 50}"),
+    (TAINTS, "includePreferNoSchedule: true"),
+    (SPREAD, SOFT_TOO),
+    (DUPLICATES, ""),
+];
 const PROTECTED: usize = 0;
 
 fn shapes() -> [String; 7] {
@@ -89,8 +95,9 @@ proptest! {
     }
 
     #[test]
-    fn applying_plans_comes_to_rest_and_overfills_no_node(world in worlds()) {
-        let (config, mut objects) = (policy(&ALL, "").config, world.objects());
+    fn applying_plans_comes_to_rest_and_overfills_no_node(world in worlds(), packs: bool) {
+        let plugins = ALL.into_iter().chain(packs.then_some((HIGH, "thresholds: {cpu: 40}"))).collect_vec();
+        let (config, mut objects) = (policy(&plugins, "").config, world.objects());
         let mut sizes = Vec::new();
         while sizes.last() != Some(&0) {
             prop_assert!(sizes.len() < 6, "still moving: {sizes:?}");

@@ -1,0 +1,59 @@
+//! `rebalancer policy …`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::{Failure, input, to_stdout};
+use crate::document::Severity;
+use crate::policy;
+use crate::strategy::Registry;
+use crate::text::printable;
+
+const EXAMPLES: &str = "\
+Examples:
+  rebalancer policy init > policy.yaml
+  rebalancer policy validate values.yaml
+  kubectl -n kube-system get configmap descheduler -o yaml | rebalancer policy convert -";
+
+#[derive(Subcommand)]
+#[command(after_help = EXAMPLES)]
+pub(super) enum Authoring {
+    /// Report every error, and what is legal but surely unmeant
+    Validate {
+        /// A policy, or a file that holds one; - is stdin
+        file: PathBuf,
+    },
+    /// Print a policy in its canonical descheduler/v1alpha2 form
+    Convert {
+        /// A policy, or a file that holds one; - is stdin
+        file: PathBuf,
+    },
+    /// Print a JSON Schema for editors
+    Schema,
+    /// Print a commented policy to start from
+    Init,
+}
+
+impl Authoring {
+    pub(super) fn run(self, registry: &Registry) -> Result<(), Failure> {
+        let text = match self {
+            Self::Validate { file } => {
+                let steps = input::policy_file(&file, registry, Severity::Note)?.config.steps;
+                let names: Vec<&str> = steps.iter().map(|step| step.name.as_str()).collect();
+                let enabled = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+                printable(&format_args!("{} is valid, and enables {enabled}.", input::name(&file))) + "\n"
+            }
+            Self::Convert { file } => {
+                // serde_yaml would leave a name such as `no` unquoted, to be read back as a boolean.
+                serde_saphyr::to_string(&input::policy_file(&file, registry, Severity::Warning)?.canonical)?
+            }
+            Self::Schema => {
+                serde_json::to_string_pretty(&policy::schema::of(registry)).map_err(io::Error::from)? + "\n"
+            }
+            Self::Init => policy::STARTER.to_owned(),
+        };
+        Ok(to_stdout(|out| out.write_all(text.as_bytes()))?)
+    }
+}

@@ -1,0 +1,63 @@
+//! What is legal but surely unmeant, and what upstream would read differently.
+
+use super::profile::Enabled;
+use super::settings::OWN_KEYS;
+use crate::document::{Findings, Node};
+use crate::plan::Goal;
+use crate::strategy::Registry;
+
+const PACKING: &str = "HighNodeUtilization";
+const SPREAD: &str = "RemovePodsViolatingTopologySpreadConstraint";
+
+pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, findings: &Findings) {
+    if enabled.is_empty() {
+        findings.advise(policy, "no strategy is enabled, so nothing will move", "list one in a profile's `plugins`");
+    }
+    for key in OWN_KEYS {
+        if let Some(node) = policy.get(key) {
+            findings.note(node, format!("upstream would ignore `{key}`"), "it does no harm there");
+        }
+    }
+    let packs = enabled.iter().any(|each| each.step.name == PACKING);
+    for Enabled { step, args } in enabled {
+        let (name, is_optional) = (step.name.as_str(), step.strategy.goals().contains(&Goal::Improve));
+        if packs && is_optional && ["LowNodeUtilization", "RemoveDuplicates", SPREAD].contains(&name) {
+            let cause = format!(
+                "{name} spreads pods and {PACKING} packs them, so they fight: each will veto moves of the other"
+            );
+            findings.advise(args, cause, "enable one of them, unless they are for different namespaces");
+        }
+        if name == SPREAD && !is_optional && args.get("constraints").is_none() {
+            let cause = "soft constraints (ScheduleAnyway) are left out, as they are by default";
+            findings.advise(
+                args,
+                cause,
+                "set `constraints: [DoNotSchedule, ScheduleAnyway]`, or `[DoNotSchedule]` if that is meant",
+            );
+        }
+        if registry.get(name).is_some_and(|entry| entry.schema.is_none()) {
+            findings.note(
+                args,
+                format!("upstream has no {name}, and would refuse it"),
+                "remove it before switching back",
+            );
+        }
+        note_namespaces(args, findings);
+    }
+}
+
+fn note_namespaces(args: &Node, findings: &Findings) {
+    let filters = ["namespaces", "evictableNamespaces"].into_iter().filter_map(|key| args.get(key));
+    for name in filters.flat_map(Node::entries).flat_map(|(_, list)| list.items()) {
+        if let Some(glob) = name.text().filter(|text| text.contains(['*', '?'])) {
+            findings.note(
+                name,
+                format!("upstream has no globs, and would match nothing with `{glob}`"),
+                "list the names before switching back",
+            );
+        }
+    }
+    if let Some(include) = args.get("evictableNamespaces").and_then(|filter| filter.get("include")) {
+        findings.note(include, "upstream would refuse `include` here", "use `exclude` before switching back");
+    }
+}

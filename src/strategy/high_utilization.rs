@@ -1,0 +1,179 @@
+//! `HighNodeUtilization`: empties light nodes onto others that are in use, so that an autoscaler can
+//! remove them.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::scope::Namespaces;
+use super::utilization::{Gauge, Load, Thresholds};
+use crate::model::Pod;
+use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy};
+use crate::scheduler::Layout;
+use crate::snapshot::{NodeId, PodId};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct HighUtilization {
+    /// A node at or below all of these is light.
+    thresholds: Thresholds,
+    /// Act only when more nodes than this are light.
+    #[serde(default)]
+    number_of_nodes: u32,
+    #[serde(default)]
+    eviction_modes: Vec<EvictionMode>,
+    #[serde(default)]
+    evictable_namespaces: Namespaces,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+enum EvictionMode {
+    /// Leave the pods that request none of the resources in `thresholds`.
+    OnlyThresholdingResources,
+}
+
+impl HighUtilization {
+    fn gauge(&self) -> Gauge<'_> {
+        Gauge { thresholds: &self.thresholds, source: None }
+    }
+
+    fn load_if_light(&self, layout: &Layout<'_>, node: NodeId) -> Option<Load> {
+        self.gauge().load(layout, node, None).filter(|load| load.is_within(&self.thresholds.percents()))
+    }
+
+    /// The pods that keep a node in use.
+    fn tenants<'a>(&'a self, layout: &'a Layout<'_>, node: NodeId) -> impl Iterator<Item = PodId> {
+        let only_thresholding = self.eviction_modes.contains(&EvictionMode::OnlyThresholdingResources);
+        layout.pods_on(node).filter(move |&pod| {
+            let pod = layout.snapshot().pod(pod);
+            let counts = !only_thresholding || self.thresholds.names().any(|name| pod.request(name) > 0);
+            counts && pod.is_live() && !pod.marks.mirror && !pod.is_owned_by("DaemonSet")
+        })
+    }
+}
+
+impl Strategy for HighUtilization {
+    fn goals(&self) -> Vec<Goal> {
+        vec![Goal::Improve]
+    }
+
+    fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
+        let (snapshot, layout, gauge) = (planner.snapshot(), planner.layout(), self.gauge());
+        let light = layout.examined_ready_nodes().filter_map(|node| Some((node, self.load_if_light(layout, node)?)));
+        let weight = |load: &Load| load.0.iter().flatten().sum::<f64>();
+        let light = light.sorted_by(|a, b| weight(&a.1).total_cmp(&weight(&b.1))).collect_vec();
+
+        let bound = gauge.describe(self.thresholds.percents().into_iter().map(Some));
+        let mut note =
+            format!("Of {} nodes, {} light (at most {bound})", layout.examined_ready_nodes().count(), light.len());
+        let is_active = light.len() > self.number_of_nodes as usize || planner.is_recheck();
+        if !is_active && !light.is_empty() {
+            note += &format!("; nothing moves unless more than {} are (numberOfNodes)", self.number_of_nodes);
+        }
+        planner.note(&note);
+
+        for (node, load) in light.into_iter().filter(|_| is_active) {
+            let (mut pods, arrivals): (Vec<PodId>, Vec<PodId>) = self
+                .tenants(planner.layout(), node)
+                .partition(|&pod| snapshot.node_of(pod) == Some(node) && !planner.has_moved(pod));
+            // A node that this plan moves pods to stays. In a recheck, an arrival is only a guess.
+            if arrivals.is_empty() || planner.is_recheck() {
+                // The largest first, while there is the most room for them.
+                pods.sort_by_key(|&pod| (Reverse(["cpu", "memory"].map(|name| snapshot.pod(pod).request(name))), pod));
+                planner.propose_emptying(
+                    node,
+                    &pods,
+                    &format!("its node is light, at {}, and should be emptied", gauge.describe(load.0)),
+                );
+            }
+        }
+    }
+
+    /// 1 on its own node if that is light, and on any node that only this pod would keep in use.
+    fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        Cost::by_node(move |node| match layout.node_of(pod) == Some(node) {
+            true => self.load_if_light(layout, node).is_some().into(),
+            false => self.tenants(layout, node).next().is_none().into(),
+        })
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.evictable_namespaces.selects(pod)
+    }
+
+    fn validate(&self) -> Result<(), InvalidArgs> {
+        self.thresholds.validate(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cluster::scheduler_config;
+    use crate::plan::{self, Plan};
+    use crate::testing::{HIGH, World, policy};
+
+    const CPU: &str = "thresholds: {cpu: 20}";
+
+    /// Every node is light, and has a daemon.
+    fn light() -> World {
+        let world = World::new("a1 a2 a3").app("agent", "a1 a2 a3", "").owned_by("agent-*", "DaemonSet");
+        let placed = [("one", "a1"), ("two", "a1"), ("three", "a1"), ("four", "a2"), ("five", "a2"), ("six", "a3")];
+        placed.into_iter().fold(world, |world, (app, node)| world.app(app, node, ""))
+    }
+
+    fn plan(world: &World, args: &str) -> Plan {
+        world.plan(&[(HIGH, &format!("{CPU}, {args}"))], "")
+    }
+
+    #[test]
+    fn empties_the_lightest_nodes_when_all_are_light_and_says_what_it_assumed() {
+        let plan = plan(&light(), "");
+        assert_eq!((plan.moves(), plan.held.len()), (["a3>a1", "a2>a1", "a2>a1"].map(String::from).to_vec(), 0));
+        assert!(plan.notes.iter().any(|note| note.contains("MostAllocated")));
+        assert_eq!(self::plan(&light(), "numberOfNodes: 3").gist(), "fine");
+    }
+
+    #[test]
+    fn leaves_a_whole_node_alone_when_one_pod_cannot_leave_or_land() {
+        let obstacles = [
+            ("metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}", "AutoscalerAnnotation"),
+            ("metadata: {namespace: core}", "NotEvictable"),
+            ("spec: {nodeSelector: {kubernetes.io/hostname: a2}}", "NoImprovement"),
+        ];
+        for (patch, cause) in obstacles {
+            let plan = plan(&light().patch("four-0", patch), "evictableNamespaces: {exclude: [core]}");
+            assert_eq!((plan.victims(), plan.held[0].cause), (vec!["six-0"], cause));
+        }
+    }
+
+    #[test]
+    fn the_limits_may_spread_a_node_over_cycles() {
+        let plan = light().plan(&[(HIGH, CPU)], "maxNoOfPodsToEvictPerNode: 1");
+        assert_eq!((plan.victims(), plan.held[0].cause), (vec!["six-0", "five-0"], "NodeLimit"));
+    }
+
+    #[test]
+    fn does_not_move_pods_to_an_empty_node() {
+        let world = World::new("a1 a2").app("web", "a1", "").taint("a1");
+        assert_eq!(plan(&world, "").gist(), "NoImprovement");
+    }
+
+    #[test]
+    fn only_thresholding_resources_leaves_pods_that_request_none() {
+        let world = light().patch("four-0", "spec: {containers: [{name: app}]}");
+        assert!(plan(&world, "").victims().contains(&"four-0"));
+        let strict = plan(&world, "evictionModes: [OnlyThresholdingResources]");
+        assert!(strict.victims().contains(&"five-0") && !strict.victims().contains(&"four-0"));
+    }
+
+    #[test]
+    fn a_scheduler_that_is_known_to_spread_undoes_it() {
+        let mut config = policy(&[(HIGH, CPU)], "").config;
+        config.schedulers = scheduler_config::read("test", "kind: KubeSchedulerConfiguration").unwrap();
+        let world = World::new("a1 a2").app("busy", &"a1 ".repeat(20), "").app("web", "a2", "");
+        assert_eq!(plan::plan(&world.snapshot(), &config).gist(), "NoImprovement");
+        assert_eq!(plan(&world, "").gist(), "moves");
+    }
+}

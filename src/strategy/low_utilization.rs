@@ -1,0 +1,368 @@
+//! `LowNodeUtilization`: while some nodes are underused, moves pods off overused ones, to wherever
+//! they overload nothing.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::scope::Namespaces;
+use super::utilization::{Gauge, Load, Thresholds};
+use crate::model::Pod;
+use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy, Verdict};
+use crate::scheduler::Layout;
+use crate::snapshot::{NodeId, PodId, UsageSource};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LowUtilization {
+    /// A node at or below all of these is underused.
+    thresholds: Thresholds,
+    /// A node above any of these is overused.
+    target_thresholds: Thresholds,
+    /// Read both as distances from the mean of the nodes.
+    #[serde(default)]
+    use_deviation_thresholds: bool,
+    /// Act only when more nodes than this are underused.
+    #[serde(default)]
+    number_of_nodes: u32,
+    #[serde(default)]
+    eviction_limits: EvictionLimits,
+    #[serde(default)]
+    evictable_namespaces: Namespaces,
+    #[serde(default)]
+    metrics_utilization: MetricsUtilization,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct EvictionLimits {
+    /// The most pods to take from one node in a cycle.
+    node: Option<u32>,
+}
+
+/// Measured usage, in place of requests.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct MetricsUtilization {
+    source: Option<MetricsSource>,
+    /// The older way to write `source: KubernetesMetrics`.
+    metrics_server: bool,
+    prometheus: Option<Query>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+pub(crate) enum MetricsSource {
+    KubernetesMetrics,
+    Prometheus,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Query {
+    /// It gives each node's load from 0 to 1, with the node's name in the label `instance`.
+    query: String,
+}
+
+impl MetricsUtilization {
+    pub(crate) fn source(&self) -> Option<UsageSource> {
+        match (self.source, &self.prometheus) {
+            (Some(MetricsSource::Prometheus), Some(prometheus)) => {
+                Some(UsageSource::Prometheus(prometheus.query.clone()))
+            }
+            (source, _) => (source.is_some() || self.metrics_server).then_some(UsageSource::MetricsApi),
+        }
+    }
+
+    fn validate(&self) -> Result<(), InvalidArgs> {
+        let is_prometheus = self.source == Some(MetricsSource::Prometheus);
+        let has_query = self.prometheus.as_ref().is_some_and(|prometheus| !prometheus.query.trim().is_empty());
+        let (key, cause) = ("metricsUtilization", "`source: Prometheus` and `prometheus.query` need each other");
+        InvalidArgs::unless(is_prometheus == has_query, key, cause, "set both, or neither")?;
+        InvalidArgs::unless(
+            !self.metrics_server || self.source.is_none(),
+            key,
+            "`metricsServer` and `source` are both set",
+            "keep `source`",
+        )
+    }
+}
+
+/// The percentages at or below which a node is underused, and above which it is overused.
+struct Bounds {
+    low: Vec<f64>,
+    high: Vec<f64>,
+}
+
+impl LowUtilization {
+    fn gauge(&self) -> Gauge<'_> {
+        Gauge { thresholds: &self.thresholds, source: self.metrics_utilization.source() }
+    }
+
+    fn bounds(&self, layout: &Layout<'_>) -> Bounds {
+        let mut bounds = Bounds { low: self.thresholds.percents(), high: self.target_thresholds.percents() };
+        if self.use_deviation_thresholds {
+            let gauge = self.gauge();
+            let loads = layout.examined_ready_nodes().filter_map(|node| gauge.load(layout, node, None)).collect_vec();
+            for (index, (low, high)) in bounds.low.iter_mut().zip(&mut bounds.high).enumerate() {
+                let percents = loads.iter().filter_map(|load| load.0[index]);
+                let mean = percents.clone().sum::<f64>() / percents.count().max(1) as f64;
+                (*low, *high) = ((mean - *low).max(0.0), (mean + *high).min(100.0));
+            }
+        }
+        bounds
+    }
+
+    /// The overused nodes, the fullest first, if there is anywhere to relieve them to.
+    fn survey(&self, planner: &mut Planner<'_>, bounds: &Bounds) -> Vec<NodeId> {
+        let (snapshot, layout, gauge) = (planner.snapshot(), planner.layout(), self.gauge());
+        let nodes = layout.examined_ready_nodes().map(|node| (node, gauge.load(layout, node, None))).collect_vec();
+        let known = || nodes.iter().filter_map(|(node, load)| Some((*node, load.as_ref()?)));
+        let underused =
+            known().filter(|&(node, load)| snapshot.node(node).is_open() && load.is_within(&bounds.low)).count();
+        let excess = |load: &Load| load.excess(&bounds.high).sum::<f64>();
+        let overused = known().filter(|(_, load)| load.is_above(&bounds.high));
+        let overused =
+            overused.sorted_by(|a, b| excess(b.1).total_cmp(&excess(a.1))).map(|(node, _)| node).collect_vec();
+
+        let [low, high] = [&bounds.low, &bounds.high].map(|bound| gauge.describe(bound.iter().copied().map(Some)));
+        let (all, over, unknown) = (nodes.len(), overused.len(), nodes.len() - known().count());
+        let mut note =
+            format!("Of {all} nodes, {underused} underused (at most {low}) and {over} overused (above {high})");
+        if unknown > 0 {
+            note += &format!("; the usage of {unknown} is unknown");
+        }
+        // Once a plan is under way, its own moves fill the underused nodes.
+        let is_active = underused > self.number_of_nodes as usize || planner.is_recheck();
+        if !is_active && over > 0 {
+            note += &format!("; nothing moves unless more than {} are underused (numberOfNodes)", self.number_of_nodes);
+        }
+        planner.note(&note);
+        if is_active { overused } else { Vec::new() }
+    }
+
+    fn relieve(&self, planner: &mut Planner<'_>, node: NodeId, bounds: &Bounds) {
+        let (snapshot, gauge) = (planner.snapshot(), self.gauge());
+        let mut pods = planner.layout().pods_on(node).filter(|&pod| planner.origin(pod).is_some()).collect_vec();
+        // Without the pods' own usage, there is no telling when enough have gone.
+        let is_blind = !pods.iter().any(|&pod| gauge.knows(snapshot, pod));
+        pods.retain(|&pod| is_blind || gauge.knows(snapshot, pod));
+        for _ in 0..self.eviction_limits.node.unwrap_or(if is_blind { 1 } else { u32::MAX }) {
+            let Some(load) = gauge.load(planner.layout(), node, None).filter(|load| load.is_above(&bounds.high)) else {
+                return;
+            };
+            // Pods that would each remove the whole excess are equally useful.
+            let relief = |pod: PodId| {
+                let shares =
+                    gauge.weights(snapshot, pod, node).zip(load.excess(&bounds.high)).filter(|&(_, over)| over > 0.0);
+                if is_blind {
+                    1
+                } else {
+                    (1e6 * shares.map(|(weight, over)| (weight / over).min(1.0)).sum::<f64>()).ceil() as u64
+                }
+            };
+            let useful = pods.iter().copied().filter(|&pod| relief(pod) > 0);
+            let victims = useful.sorted_by_cached_key(|&id| {
+                let pod = snapshot.pod(id);
+                (
+                    pod.marks.prefer_no_eviction,
+                    planner.is_sole_server(id),
+                    pod.spec.priority,
+                    Reverse(relief(id)),
+                    planner.harm(id),
+                )
+            });
+            let reason = format!("its node is overused, at {}", gauge.describe(load.0.iter().copied()));
+            if planner.propose_one_of(victims, &reason) == Verdict::Refused {
+                return;
+            }
+        }
+    }
+}
+
+impl Strategy for LowUtilization {
+    fn goals(&self) -> Vec<Goal> {
+        vec![Goal::Improve]
+    }
+
+    fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
+        let bounds = self.bounds(planner.layout());
+        for node in self.survey(planner, &bounds) {
+            self.relieve(planner, node, &bounds);
+        }
+    }
+
+    /// 1 where the pod would be on a node that is overused, or may be.
+    fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        let (gauge, bounds, origin) = (self.gauge(), self.bounds(layout), layout.node_of(pod));
+        let Some(at_origin) = origin.and_then(|origin| gauge.load(layout, origin, None)) else { return Cost::none() };
+        // A pod of unknown size relieves an overused node safely only by going to an underused one.
+        let needs_underused = at_origin.is_above(&bounds.high) && !gauge.knows(layout.snapshot(), pod);
+        Cost::by_node(move |node| {
+            let load = |guest: Option<PodId>| gauge.load(layout, node, guest.filter(|_| Some(node) != origin));
+            let has_room = load(Some(pod)).is_some_and(|load| !load.is_above(&bounds.high));
+            let is_underused = || load(None).is_some_and(|load| load.is_within(&bounds.low));
+            (!has_room || (needs_underused && !is_underused())).into()
+        })
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.evictable_namespaces.selects(pod)
+    }
+
+    fn validate(&self) -> Result<(), InvalidArgs> {
+        self.metrics_utilization.validate()?;
+        self.thresholds.validate(self.metrics_utilization.source().as_ref())?;
+        let (low, high) = (&self.thresholds, &self.target_thresholds);
+        let cause = format!(
+            "thresholds names {}, but targetThresholds names {}",
+            low.names().join(", "),
+            high.names().join(", ")
+        );
+        InvalidArgs::unless(
+            low.names().eq(high.names()),
+            "targetThresholds",
+            &cause,
+            "name the same resources in both",
+        )?;
+        low.names().zip(low.percents().into_iter().zip(high.percents())).try_for_each(|(name, (low, high))| {
+            let cause = format!("{name} is {low} in thresholds, above its {high} in targetThresholds");
+            InvalidArgs::unless(
+                low <= high || self.use_deviation_thresholds,
+                "thresholds",
+                &cause,
+                "make thresholds the lower of the two",
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::Plan;
+    use crate::testing::{DUPLICATES, LOW, World};
+
+    const CPU: &str = "thresholds: {cpu: 20}, targetThresholds: {cpu: 50}";
+    const MEASURED: &str = "metricsUtilization: {source: KubernetesMetrics}";
+    const QUERIED: &str = "thresholds: {MetricResource: 20}, targetThresholds: {MetricResource: 50}, \
+        metricsUtilization: {source: Prometheus, prometheus: {query: load}}";
+    const PROVIDERS: &str =
+        "metricsProviders: [{source: KubernetesMetrics}, {source: Prometheus, prometheus: {url: 'http://p'}}]";
+
+    /// a1 is at 87.5 % of its CPU, and b1 is empty.
+    fn hot() -> World {
+        World::new("a1 b1").app("web", &"a1 ".repeat(7), "").cpu("web-*", "500m")
+    }
+
+    fn plan(world: &World, args: &str) -> Plan {
+        world.plan(&[(LOW, args)], PROVIDERS)
+    }
+
+    #[test]
+    fn takes_pods_until_the_node_is_at_its_target() {
+        let cases = [
+            ("", 3),
+            ("evictionLimits: {node: 2}", 2),
+            ("numberOfNodes: 1", 0),
+            ("evictableNamespaces: {exclude: [shop]}", 0),
+        ];
+        for (args, evictions) in cases {
+            assert_eq!(plan(&hot(), &format!("{CPU}, {args}")).evictions.len(), evictions, "{args}");
+        }
+        assert_eq!(plan(&hot(), "thresholds: {pods: 1}, targetThresholds: {pods: 5}").evictions.len(), 2);
+    }
+
+    #[test]
+    fn says_that_no_node_is_underused() {
+        let plan = plan(&hot().patch("b1", "spec: {unschedulable: true}"), CPU);
+        assert_eq!(plan.gist(), "fine");
+        assert!(plan.notes[0].contains("0 underused (at most cpu 20 %) and 1 overused"), "{:?}", plan.notes);
+    }
+
+    #[test]
+    fn never_overloads_the_destination() {
+        assert_eq!(plan(&World::new("a1 b1").app("big", "a1", "").cpu("big-*", "3"), CPU).gist(), "NoImprovement");
+        assert_eq!(plan(&hot().patch("b1", "status: {allocatable: {cpu: 2}}"), CPU).evictions.len(), 2);
+    }
+
+    #[test]
+    fn takes_one_pod_that_suffices_and_none_that_frees_nothing() {
+        let world = World::new("a1 b1").app("idle", "a1 a1", "spec: {containers: [{name: app}]}");
+        let world = world.app("small", &"a1 ".repeat(10), "").app("large", "a1 a1", "").cpu("large-*", "1");
+        assert_eq!(plan(&world, CPU).victims(), ["large-0"]);
+    }
+
+    #[test]
+    fn deviations_count_from_the_mean() {
+        // The mean is 43.75 %.
+        let deviating = |by: u8| {
+            format!("useDeviationThresholds: true, thresholds: {{cpu: {by}}}, targetThresholds: {{cpu: {by}}}")
+        };
+        assert_eq!([10, 20, 45].map(|by| plan(&hot(), &deviating(by)).evictions.len()), [3, 2, 0]);
+    }
+
+    #[test]
+    fn a_node_without_an_extended_resource_is_not_underused_in_it() {
+        let gpus = "status: {allocatable: {example.com/gpu: 4}}";
+        let pod = "spec: {containers: [{name: app, resources: {requests: {example.com/gpu: 1}}}]}";
+        let world = World::new("a1 b1").patch("a1", gpus).app("web", "a1 a1 a1", pod);
+        let args = "thresholds: {example.com/gpu: 20}, targetThresholds: {example.com/gpu: 50}";
+        assert_eq!(plan(&world, args).gist(), "fine");
+        assert_eq!(plan(&world.patch("b1", gpus), args).moves(), ["a1>b1"]);
+    }
+
+    #[test]
+    fn keeps_other_strategies_from_overloading_a_node() {
+        let world = World::new("a1 a2").app("web", "a1 a1", "").app("busy", "a2", "").cpu("busy-*", "1950m");
+        let world = world.patch(
+            "web-*",
+            "spec: {affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: \
+            [{weight: 1, preference: {matchFields: [{key: metadata.name, operator: In, values: [a2]}]}}]}}}",
+        );
+        assert_eq!(world.plan(&[(DUPLICATES, "")], "").gist(), "moves");
+        assert_eq!(world.plan(&[(DUPLICATES, ""), (LOW, CPU)], "").gist(), "Conflict");
+    }
+
+    fn light() -> World {
+        World::new("a1 b1").app("web", "a1 a1 a1 a1", "")
+    }
+
+    #[test]
+    fn measured_usage_moves_with_the_pods() {
+        let measured =
+            |b1: i64| light().measured(0, &[("a1", 3400), ("b1", b1), ("web-0", 100), ("web-1", 900), ("web-2", 900)]);
+        assert_eq!(plan(&measured(100), &format!("{CPU}, {MEASURED}")).victims(), ["web-1", "web-2"]);
+        assert_eq!(plan(&measured(800), &format!("{CPU}, {MEASURED}")).victims(), ["web-1", "web-0"]);
+        assert_eq!(plan(&measured(100), CPU).gist(), "fine");
+    }
+
+    #[test]
+    fn missing_or_stale_usage_is_unknown_and_not_zero() {
+        let worlds = [
+            light(),
+            light().measured(0, &[("a1", 3400)]),
+            light().measured(0, &[("a1", 3400)]).measured(301, &[("b1", 0)]),
+        ];
+        for world in worlds {
+            let plan = plan(&world, &format!("{CPU}, {MEASURED}"));
+            assert_eq!(plan.gist(), "fine");
+            assert!(plan.notes[0].contains("is unknown"));
+        }
+        assert_eq!(plan(&light().queried("load", &[("a1", 0.9), ("b1", -1.0)]), QUERIED).gist(), "fine");
+    }
+
+    #[test]
+    fn with_usage_for_nodes_only_one_pod_leaves_and_only_for_an_underused_node() {
+        let queried = light().queried("load", &[("a1", 0.9), ("b1", 0.1)]);
+        assert_eq!(plan(&queried, QUERIED).moves(), ["a1>b1"]);
+        assert_eq!(plan(&queried, &format!("{QUERIED}, evictionLimits: {{node: 2}}")).evictions.len(), 2);
+        assert_eq!(
+            plan(&light().measured(0, &[("a1", 3400), ("b1", 100)]), &format!("{CPU}, {MEASURED}")).moves(),
+            ["a1>b1"]
+        );
+
+        let tied =
+            World::new("a1 b1 c1").app("web", "a1 a1", "").queried("load", &[("a1", 0.9), ("b1", 0.1), ("c1", 0.3)]);
+        assert_eq!(plan(&tied, QUERIED).gist(), "NoImprovement");
+    }
+}

@@ -1,0 +1,151 @@
+//! `RemovePodsViolatingNodeAffinity`: moves pods to the nodes that they require or prefer.
+
+use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::scope::{LabelSelector, Namespaces};
+use crate::model::Pod;
+use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy};
+use crate::scheduler::Layout;
+use crate::snapshot::PodId;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NodeAffinity {
+    #[serde(default)]
+    namespaces: Namespaces,
+    #[serde(default)]
+    label_selector: LabelSelector,
+    /// The kinds of node affinity to act on.
+    node_affinity_type: Vec<AffinityType>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+enum AffinityType {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    Required,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    Preferred,
+}
+
+impl Strategy for NodeAffinity {
+    fn goals(&self) -> Vec<Goal> {
+        let goal = |kind: &AffinityType| match kind {
+            AffinityType::Required => Goal::Comply,
+            AffinityType::Preferred => Goal::Improve,
+        };
+        self.node_affinity_type.iter().map(goal).collect()
+    }
+
+    fn propose(&self, goal: Goal, planner: &mut Planner<'_>) {
+        let victims = if goal == Goal::Comply { misplaced(planner) } else { second_best(planner) };
+        planner.propose_each(victims);
+    }
+
+    /// A required affinity needs no cost: the scheduler's filter keeps every move to it.
+    fn cost<'a>(&'a self, goal: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        let snapshot = layout.snapshot();
+        let affinity = &snapshot.pod(pod).spec.node_affinity;
+        if goal == Goal::Comply {
+            Cost::none()
+        } else {
+            Cost::by_node(|node| -affinity.preference(snapshot.node(node)))
+        }
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.namespaces.selects(pod) && self.label_selector.0.matches(&pod.labels)
+    }
+
+    fn validate(&self) -> Result<(), InvalidArgs> {
+        let suggestion = "list requiredDuringSchedulingIgnoredDuringExecution, or its preferred twin";
+        InvalidArgs::unless(
+            !self.node_affinity_type.is_empty(),
+            "nodeAffinityType",
+            "`nodeAffinityType` is empty",
+            suggestion,
+        )
+    }
+}
+
+fn misplaced(planner: &mut Planner<'_>) -> Vec<(PodId, String)> {
+    let snapshot = planner.snapshot();
+    let mut victims = Vec::new();
+    for (pod, node) in planner.pods() {
+        let (affinity, node) = (&snapshot.pod(pod).spec.node_affinity, snapshot.node(node));
+        match (affinity.allows(node), &affinity.required) {
+            (true, _) => {}
+            (false, Some(_)) => victims.push((pod, "its node does not meet its required node affinity".to_owned())),
+            (false, None) => {
+                let detail =
+                    format!("{} does not match its nodeSelector, but it has no node affinity to enforce", node.name);
+                planner.report_fine(pod, &detail);
+            }
+        }
+    }
+    victims
+}
+
+fn second_best(planner: &Planner<'_>) -> Vec<(PodId, String)> {
+    let (snapshot, lookup) = (planner.snapshot(), &planner.layout().lookup);
+    let mut best_of = HashMap::default();
+    let worse_off = planner.pods().into_iter().filter_map(|(id, node)| {
+        let pod = snapshot.pod(id);
+        let affinity = Some(&pod.spec.node_affinity).filter(|affinity| !affinity.preferred.is_empty())?;
+        let best = (*best_of.entry((affinity, &pod.spec.tolerations)).or_insert_with(|| {
+            lookup.usable_nodes(pod).into_iter().map(|node| affinity.preference(snapshot.node(node))).max()
+        }))?;
+        let own = affinity.preference(snapshot.node(node));
+        (own < best).then(|| (id, format!("its node meets preferences of weight {own}, and another of {best}")))
+    });
+    worse_off.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::ZONE;
+    use crate::testing::{DUPLICATES, World};
+
+    const NAME: &str = "RemovePodsViolatingNodeAffinity";
+    const REQUIRED: &str = "nodeAffinityType: [requiredDuringSchedulingIgnoredDuringExecution]";
+    const PREFERRED: &str = "nodeAffinityType: [preferredDuringSchedulingIgnoredDuringExecution]";
+
+    fn wanting(zone: &str, nodes: &str, required: bool) -> World {
+        let term = format!("{{matchExpressions: [{{key: {ZONE}, operator: In, values: [{zone}]}}]}}");
+        let affinity = match required {
+            true => format!("requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{term}]}}"),
+            false => format!("preferredDuringSchedulingIgnoredDuringExecution: [{{weight: 50, preference: {term}}}]"),
+        };
+        World::new("a1 b1").app("web", nodes, &format!("spec: {{affinity: {{nodeAffinity: {{{affinity}}}}}}}"))
+    }
+
+    #[test]
+    fn acts_only_on_the_listed_kind_and_only_where_a_node_would_do() {
+        for (required, own, other) in [(true, REQUIRED, PREFERRED), (false, PREFERRED, REQUIRED)] {
+            assert_eq!(wanting("b", "a1 b1", required).plan(&[(NAME, own)], "").moves(), ["a1>b1"]);
+            assert_eq!(wanting("b", "a1 b1", required).plan(&[(NAME, other)], "").gist(), "fine");
+        }
+        assert_eq!(wanting("z", "a1", true).plan(&[(NAME, REQUIRED)], "").gist(), "NoLanding");
+        assert_eq!(wanting("z", "a1", false).plan(&[(NAME, PREFERRED)], "").gist(), "fine");
+    }
+
+    #[test]
+    fn a_full_preferred_node_holds_the_pod() {
+        let world = wanting("b", "a1", false).app("filler", "b1", "").cpu("filler-*", "4");
+        assert_eq!(world.plan(&[(NAME, PREFERRED)], "").gist(), "NoImprovement");
+    }
+
+    #[test]
+    fn a_preference_does_not_make_duplicates() {
+        assert_eq!(wanting("b", "a1 b1", false).plan(&[(NAME, PREFERRED), (DUPLICATES, "")], "").gist(), "Conflict");
+    }
+
+    #[test]
+    fn a_node_selector_alone_is_reported_and_not_enforced() {
+        let plan = World::new("a1 b1")
+            .app("web", "a1", &format!("spec: {{nodeSelector: {{{ZONE}: b}}}}"))
+            .plan(&[(NAME, REQUIRED)], "");
+        assert_eq!((plan.gist().as_str(), plan.fine.len()), ("fine", 1));
+    }
+}

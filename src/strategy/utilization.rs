@@ -1,0 +1,185 @@
+//! What the two utilization strategies share: thresholds, and a node's load in their terms.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::model::Pod;
+use crate::plan::InvalidArgs;
+use crate::scheduler::Layout;
+use crate::snapshot::{NodeId, PodId, Snapshot, UsageSource};
+
+/// The one resource of a Prometheus query.
+pub(super) const METRIC_RESOURCE: &str = "MetricResource";
+const STANDARD_RESOURCES: [&str; 5] = ["cpu", "memory", "pods", "ephemeral-storage", METRIC_RESOURCE];
+/// Keeps a load that is exactly at a threshold from being rounded past it.
+const TOLERANCE: f64 = 1e-9;
+
+/// Percentages of a node's allocatable resources, by resource name.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Thresholds(BTreeMap<ResourceName, Percent>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+struct ResourceName(String);
+
+impl TryFrom<String> for ResourceName {
+    type Error = String;
+
+    /// No node has a misspelt resource, so a threshold on one would decide nothing.
+    fn try_from(name: String) -> Result<Self, String> {
+        let is_extended = name.split_once('/').is_some_and(|(domain, rest)| !domain.is_empty() && !rest.is_empty());
+        if is_extended || name.starts_with("hugepages-") || STANDARD_RESOURCES.contains(&name.as_str()) {
+            return Ok(Self(name));
+        }
+        let choices = STANDARD_RESOURCES.into_iter().chain(["hugepages-<size>", "<domain>/<name>"]);
+        Err(format!("this is no resource; {}", crate::document::closest(&name, choices)))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+#[schemars(inline, extend("minimum" = 0, "maximum" = 100))]
+struct Percent(f64);
+
+impl TryFrom<f64> for Percent {
+    type Error = String;
+
+    fn try_from(percent: f64) -> Result<Self, String> {
+        let is_share = (0.0..=100.0).contains(&percent);
+        is_share.then_some(Self(percent)).ok_or_else(|| format!("{percent} is no percentage; write 0 to 100"))
+    }
+}
+
+impl Thresholds {
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|name| name.0.as_str())
+    }
+
+    pub(super) fn percents(&self) -> Vec<f64> {
+        self.0.values().map(|percent| percent.0).collect()
+    }
+
+    pub(super) fn validate(&self, source: Option<&UsageSource>) -> Result<(), InvalidArgs> {
+        InvalidArgs::unless(
+            !self.0.is_empty(),
+            "thresholds",
+            "`thresholds` is empty",
+            "name a resource, such as `cpu: 20`",
+        )?;
+        if matches!(source, Some(UsageSource::Prometheus(_))) {
+            let cause = format!("a Prometheus query measures {METRIC_RESOURCE} and nothing else");
+            InvalidArgs::unless(
+                self.names().eq([METRIC_RESOURCE]),
+                "thresholds",
+                &cause,
+                "set thresholds on that alone",
+            )
+        } else {
+            let cause =
+                format!("{METRIC_RESOURCE} needs a Prometheus query in LowNodeUtilization's metricsUtilization");
+            InvalidArgs::unless(
+                !self.names().contains(&METRIC_RESOURCE),
+                "thresholds",
+                &cause,
+                "add one, or name cpu or memory",
+            )
+        }
+    }
+}
+
+/// Percentages in the order of the thresholds' names; `None` where the node has no such resource.
+pub(super) struct Load(pub Vec<Option<f64>>);
+
+impl Load {
+    /// By how much each resource is above its bound, or 0.
+    pub(super) fn excess(&self, bounds: &[f64]) -> impl Iterator<Item = f64> {
+        let over = self.0.iter().zip(bounds).map(|(percent, bound)| percent.map_or(0.0, |percent| percent - bound));
+        over.map(|over| if over > TOLERANCE { over } else { 0.0 })
+    }
+
+    pub(super) fn is_above(&self, bounds: &[f64]) -> bool {
+        self.excess(bounds).any(|over| over > 0.0)
+    }
+
+    /// A node with none of the resources is neither above nor within.
+    pub(super) fn is_within(&self, bounds: &[f64]) -> bool {
+        self.0.iter().any(Option::is_some) && !self.is_above(bounds)
+    }
+}
+
+/// Measures nodes and pods, by requests or by a source of usage.
+pub(super) struct Gauge<'a> {
+    pub thresholds: &'a Thresholds,
+    pub source: Option<UsageSource>,
+}
+
+impl Gauge<'_> {
+    /// The node's load, with a guest that is not on it now. `None` if it is not known.
+    pub(super) fn load(&self, layout: &Layout<'_>, id: NodeId, guest: Option<PodId>) -> Option<Load> {
+        let snapshot = layout.snapshot();
+        let (node, usage, steady) = (snapshot.node(id), &snapshot.objects.usage, layout.steady(id));
+        let remainder = match &self.source {
+            _ if snapshot.is_unknown(id) => return None,
+            Some(UsageSource::Prometheus(query)) => {
+                return Some(Load(vec![Some(100.0 * usage.answer(query, &node.name)?)]));
+            }
+            Some(UsageSource::MetricsApi) => Some(usage.remainder(&node.name)?),
+            None => None,
+        };
+        let percents = self.thresholds.names().map(|name| {
+            let used = match remainder {
+                Some(remainder) if is_measured(name) => remainder.get(name).saturating_add(steady.usage.get(name)),
+                _ if name == "pods" => steady.pods,
+                _ => steady.requests.get(name),
+            };
+            let added = guest.map_or(0, |guest| self.amount(snapshot, snapshot.pod(guest), name));
+            percent(used.saturating_add(added), node.allocatable.get(name))
+        });
+        Some(Load(percents.collect()))
+    }
+
+    /// Whether it is known what the pod adds to a node's load.
+    pub(super) fn knows(&self, snapshot: &Snapshot, pod: PodId) -> bool {
+        match self.source {
+            None => true,
+            Some(UsageSource::MetricsApi) => snapshot.objects.usage.measured(snapshot.pod(pod)).is_some(),
+            Some(UsageSource::Prometheus(_)) => false,
+        }
+    }
+
+    /// What the pod adds to this node's load.
+    pub(super) fn weights(&self, snapshot: &Snapshot, pod: PodId, node: NodeId) -> impl Iterator<Item = f64> {
+        let (pod, node) = (snapshot.pod(pod), snapshot.node(node));
+        self.thresholds
+            .names()
+            .map(move |name| percent(self.amount(snapshot, pod, name), node.allocatable.get(name)).unwrap_or(0.0))
+    }
+
+    fn amount(&self, snapshot: &Snapshot, pod: &Pod, name: &str) -> i64 {
+        match self.source {
+            Some(UsageSource::MetricsApi) if is_measured(name) => {
+                snapshot.objects.usage.share_of(pod, true).map_or(0, |own| own.get(name))
+            }
+            _ if name == "pods" => 1,
+            _ => pod.footprint.requests.get(name),
+        }
+    }
+
+    /// `cpu 75 %, memory 20 %`.
+    pub(super) fn describe(&self, percents: impl IntoIterator<Item = Option<f64>>) -> String {
+        let known = self.thresholds.names().zip(percents).filter_map(|(name, percent)| Some((name, percent?)));
+        known.map(|(name, percent)| format!("{name} {} %", (percent * 10.0).round() / 10.0)).join(", ")
+    }
+}
+
+fn is_measured(resource: &str) -> bool {
+    resource == "cpu" || resource == "memory"
+}
+
+fn percent(amount: i64, allocatable: i64) -> Option<f64> {
+    (allocatable > 0).then(|| 100.0 * amount as f64 / allocatable as f64)
+}
