@@ -1,13 +1,13 @@
 //! The command line.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::flags::{self, GoForms};
 use crate::model::duration;
+use crate::telemetry::LogFormat;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,8 +31,11 @@ pub(super) struct Cli {
     #[command(flatten)]
     pub run: Run,
     /// Log verbosity; 4 and above adds detail
-    #[arg(short, long, global = true, default_value_t = 0, value_name = "LEVEL")]
-    pub v: u8,
+    #[arg(short, long, global = true, default_value_t = 0, value_name = "LEVEL", help_heading = "Log")]
+    pub v: u32,
+    /// Format of the log
+    #[arg(long, global = true, value_enum, default_value = "text", value_name = "FORMAT", help_heading = "Log")]
+    pub logging_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -47,6 +50,8 @@ pub(super) enum Command {
     /// Print a completion script, as in `source <(rebalancer completion bash)`
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
+    /// Print the version
+    Version,
 }
 
 #[derive(Args)]
@@ -77,9 +82,7 @@ pub(super) struct Run {
     #[command(flatten)]
     pub planning: Planning,
     /// Print the plan, and write nothing to the cluster
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
-    #[arg(hide_possible_values = true, hide_default_value = true)]
+    #[arg(long, go_bool())]
     pub dry_run: bool,
     /// Run a cycle this often, such as 5m; 0 runs one
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "0")]
@@ -88,19 +91,25 @@ pub(super) struct Run {
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     pub cycle_deadline: Option<Duration>,
     #[command(flatten)]
+    pub gates: flags::Gates,
+    #[command(flatten)]
     pub connection: Connection,
-    /// Address of /metrics, /healthz and /readyz
-    #[arg(long, value_name = "IP", default_value = "0.0.0.0", help_heading = "Metrics")]
-    pub bind_address: IpAddr,
-    /// Their HTTPS port; 0 serves nothing
-    #[arg(long, value_name = "PORT", default_value_t = 10258, help_heading = "Metrics")]
-    pub secure_port: u16,
+    #[command(flatten)]
+    pub requests: flags::Requests,
+    #[command(flatten)]
+    pub serving: flags::Serving,
     /// How long the series that names an evicted pod is kept
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "1h", help_heading = "Metrics")]
     pub evicted_pod_series_ttl: Duration,
     /// How many such series are kept at most
     #[arg(long, value_name = "COUNT", default_value_t = 10_000, help_heading = "Metrics")]
     pub evicted_pod_series_limit: usize,
+    #[command(flatten)]
+    pub election: flags::Election,
+    #[command(flatten)]
+    pub traces: flags::Traces,
+    #[command(flatten)]
+    pub unused: flags::Unused,
 }
 
 #[derive(Args)]
@@ -109,9 +118,7 @@ pub(super) struct Planning {
     #[arg(long, value_name = "FILE")]
     pub policy_config_file: Option<PathBuf>,
     /// Warn of unknown and misplaced policy keys and ignore them, instead of stopping
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
-    #[arg(hide_possible_values = true, hide_default_value = true)]
+    #[arg(long, go_bool())]
     pub allow_unknown_policy_keys: bool,
     /// The cluster's KubeSchedulerConfiguration, if it is not the default
     #[arg(long, value_name = "FILE")]
@@ -124,7 +131,8 @@ pub(super) struct Planning {
 #[derive(Args)]
 pub(super) struct Connection {
     /// The kubeconfig. Outside a cluster, a real run needs this or --context
-    #[arg(long, visible_alias = "client-connection-kubeconfig", value_name = "FILE", help_heading = "Cluster")]
+    #[arg(long, go_path(), value_name = "FILE", help_heading = "Cluster")]
+    #[arg(visible_alias = "client-connection-kubeconfig")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]

@@ -2,18 +2,19 @@
 
 mod args;
 mod authoring;
+mod flags;
 mod input;
+mod policy_file;
 mod table;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Connection, Format};
 use clap::{CommandFactory, Parser};
 
 use crate::cluster::{self, Access, Client};
-use crate::daemon::{self, Report};
+use crate::daemon::{self, Reloader, Report};
 use crate::document::Severity;
 use crate::plan;
 use crate::strategy::Registry;
@@ -37,7 +38,7 @@ impl<E: std::error::Error> From<E> for Failure {
 /// Call it from `main`, outside any async runtime: it starts its own, and handles SIGTERM.
 pub fn run(registry: &Registry) -> ExitCode {
     let cli = Cli::parse();
-    telemetry::start_logging(cli.v);
+    telemetry::start_logging(cli.v, cli.logging_format);
     let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(execute(cli, registry));
         // A credential plugin or a name lookup may still be blocking.
@@ -49,7 +50,11 @@ pub fn run(registry: &Registry) -> ExitCode {
         Err(Failure::Running(message)) => (1, message),
         Err(Failure::Usage(message)) => (2, message),
     };
-    complain(&format!("error: {message}"));
+    if telemetry::logs_are_json() {
+        tracing::error!("{}", printable(&message));
+    } else {
+        complain(&format!("error: {message}"));
+    }
     ExitCode::from(status)
 }
 
@@ -78,6 +83,7 @@ async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
             clap_complete::generate(shell, &mut Cli::command(), "rebalancer", &mut script);
             Ok(to_stdout(|out| out.write_all(&script))?)
         }
+        Some(Command::Version) => Ok(to_stdout(|out| out.write_all(Cli::command().render_version().as_bytes()))?),
     }
 }
 
@@ -86,19 +92,24 @@ async fn cycles(args: args::Run, registry: &Registry) -> Result<(), Failure> {
         let hint = "`rebalancer plan` shows what the default policy would do, and `rebalancer --help` the rest";
         return Err(Failure::Usage(format!("a real run needs --policy-config-file; {hint}")));
     }
-    let policy = input::policy(&args.planning, registry)?;
+    args.unused.warn(args.serving.unused());
+    let interval = Some(args.descheduling_interval).filter(|interval| !interval.is_zero());
+    let reloader = Reloader::new(interval.and_then(|_| policy_file::source(&args.planning, registry)));
+    let mut policy = input::policy(&args.planning, registry)?;
+    policy.config.background_evictions = args.gates.evictions_in_background().map_err(Failure::Usage)?;
     if !args.dry_run && !args.connection.is_given() && !is_in_cluster() {
         let rule = "it never evicts in whatever context happens to be current";
         return Err(Failure::Usage(format!("outside a cluster, a real run needs --kubeconfig or --context: {rule}")));
     }
-    let interval = Some(args.descheduling_interval).filter(|interval| !interval.is_zero());
     let options = daemon::Options {
-        policy,
         access: if args.dry_run || args.connection.is_given() { args.connection.access() } else { Access::InCluster },
+        request_limit: args.requests.limit().map_err(Failure::Usage)?,
         dry_run: args.dry_run,
         interval,
         deadline: args.cycle_deadline,
-        listen: (args.secure_port != 0).then(|| SocketAddr::new(args.bind_address, args.secure_port)),
+        election: args.election.settings(interval.is_some(), args.dry_run).map_err(Failure::Usage)?,
+        server: args.serving.server().map_err(Failure::Usage)?,
+        traces: args.traces.start().map_err(Failure::Usage)?,
         retention: Retention { time: args.evicted_pod_series_ttl, most: args.evicted_pod_series_limit },
     };
     let (format, mut last) = (args.planning.output, None);
@@ -108,12 +119,17 @@ async fn cycles(args: args::Run, registry: &Registry) -> Result<(), Failure> {
             if format == Format::Yaml && last.is_some() {
                 to_stdout(|out| writeln!(out, "---"))?;
             }
-            print(&report, format)?;
+            if format != Format::Yaml && telemetry::logs_are_json() {
+                // A container's log holds both streams.
+                to_stdout(|out| writeln!(out, "{}", serde_json::to_string(&report)?))?;
+            } else {
+                print(&report, format)?;
+            }
         }
         last = Some(report);
         Ok(())
     };
-    Ok(daemon::run(options, &mut printer).await?)
+    Ok(daemon::run(options, policy, reloader, &mut printer).await?)
 }
 
 fn is_in_cluster() -> bool {
@@ -123,7 +139,7 @@ fn is_in_cluster() -> bool {
 impl Connection {
     /// An empty `--context "$UNSET"` chooses nothing.
     fn is_given(&self) -> bool {
-        self.kubeconfig.is_some() || self.context.as_ref().is_some_and(|context| !context.is_empty())
+        flags::given(&self.kubeconfig).is_some() || self.context.as_ref().is_some_and(|context| !context.is_empty())
     }
 
     /// In a pod, `KUBECONFIG` comes before the service account, as it does for kubectl.
@@ -132,7 +148,7 @@ impl Connection {
             return Access::InCluster;
         }
         Access::Kubeconfig {
-            path: self.kubeconfig.clone(),
+            path: flags::given(&self.kubeconfig),
             context: self.context.clone().filter(|name| !name.is_empty()),
         }
     }
@@ -161,5 +177,8 @@ fn to_stdout(write: impl FnOnce(&mut BufWriter<io::StdoutLock<'_>>) -> io::Resul
 
 /// Unlike `eprintln!`, it survives a closed stderr.
 fn complain(line: &str) {
+    if telemetry::logs_are_json() {
+        return tracing::warn!("{}", printable(line));
+    }
     writeln!(io::stderr(), "{}", printable(line)).ok();
 }

@@ -1,6 +1,7 @@
 //! Requests to the API server, none of which can hang or be silently repeated.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,6 +12,8 @@ use kube::client::{AuthError, Body};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+
+use super::{Bucket, Rate};
 
 /// How long a request may be silent, before its reply or within it.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -49,6 +52,8 @@ pub(crate) enum Access {
 pub(crate) struct Client {
     inner: kube::Client,
     server: String,
+    /// Shared by all clones.
+    limit: Option<Arc<Mutex<Bucket>>>,
 }
 
 /// A complete reply, whatever its status.
@@ -90,7 +95,7 @@ impl Client {
         // This runs the kubeconfig's credential plugin, which blocks.
         let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
         let cause = match tokio::time::timeout(SILENCE, building).await {
-            Ok(Ok(Ok(inner))) => return Ok(Self { inner, server }),
+            Ok(Ok(Ok(inner))) => return Ok(Self { inner, server, limit: None }),
             Ok(Ok(Err(error))) => explain(&error),
             Ok(Err(error)) => explain(&error),
             Err(_) => "the kubeconfig's credential plugin did not answer".to_owned(),
@@ -98,16 +103,59 @@ impl Client {
         Err(Error::Transport { server, cause })
     }
 
+    /// The same connection, with this limit on requests in place of any other.
+    pub(crate) fn with_limit(&self, rate: Option<Rate>) -> Self {
+        Self { limit: rate.map(|rate| Arc::new(Mutex::new(Bucket::full(rate)))), ..self.clone() }
+    }
+
+    /// How many requests the limit allows right now.
+    pub(crate) fn spare_requests(&self) -> usize {
+        self.bucket().map_or(usize::MAX, |mut bucket| bucket.available())
+    }
+
+    fn bucket(&self) -> Option<MutexGuard<'_, Bucket>> {
+        self.limit.as_ref().map(|bucket| bucket.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Counts a request against the limit, and returns how long it should wait.
+    fn charge(&self) -> Duration {
+        self.bucket().map_or(Duration::ZERO, |mut bucket| bucket.take())
+    }
+
+    async fn await_turn(&self) {
+        let wait = self.charge();
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
     pub(crate) async fn get(&self, path: &str) -> Result<Response, Error> {
+        self.await_turn().await;
         self.finish(self.open(path).await?).await
     }
 
     pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Response, Error> {
-        let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
+        self.await_turn().await;
+        self.write(Request::post(path), body).await
+    }
+
+    /// For a request whose checks would go stale in a queue. The caller keeps within [`Self::spare_requests`].
+    pub(crate) async fn post_at_once(&self, path: &str, body: &Value) -> Result<Response, Error> {
+        self.charge();
+        self.write(Request::post(path), body).await
+    }
+
+    pub(super) async fn put(&self, path: &str, body: &Value) -> Result<Response, Error> {
+        self.await_turn().await;
+        self.write(Request::put(path), body).await
+    }
+
+    async fn write(&self, request: http::request::Builder, body: &Value) -> Result<Response, Error> {
+        let request = request.header(header::CONTENT_TYPE, "application/json");
         self.finish(self.send(request, Bytes::from(body.to_string()).into()).await?).await
     }
 
-    /// A GET whose body the caller reads.
+    /// A GET whose body the caller reads. It is outside the limit, as client-go's watches are.
     pub(super) async fn open(&self, path: &str) -> Result<http::Response<Body>, Error> {
         self.send(Request::get(path), Body::empty()).await
     }

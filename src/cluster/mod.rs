@@ -1,13 +1,17 @@
 //! Where snapshots come from: an API server, a file, or the demo.
 
+mod bucket;
 mod cache;
 mod client;
+pub(crate) mod election;
 pub(crate) mod file;
+mod lease;
 mod list;
 pub(crate) mod scheduler_config;
 pub(crate) mod usage;
 pub(crate) mod wire;
 
+pub(crate) use bucket::{Bucket, Rate};
 pub(crate) use cache::Cache;
 pub(crate) use client::{Access, Client, Error, Response, path_segment};
 pub(crate) use list::{read, save};

@@ -24,14 +24,13 @@ const MAX_NOTE_BYTES: usize = 1024;
 pub(crate) struct Api {
     client: Client,
     cache: Cache,
-    grace_period_seconds: Option<u32>,
     events: TaskTracker,
     has_warned_of_events: Arc<AtomicBool>,
 }
 
 impl Api {
-    pub(crate) fn new(client: Client, cache: Cache, grace_period_seconds: Option<u32>) -> Self {
-        Self { client, cache, grace_period_seconds, events: TaskTracker::new(), has_warned_of_events: Arc::default() }
+    pub(crate) fn new(client: Client, cache: Cache) -> Self {
+        Self { client, cache, events: TaskTracker::new(), has_warned_of_events: Arc::default() }
     }
 
     /// Sends an Event in the background. A lost one is worth a warning, and no more.
@@ -66,7 +65,11 @@ impl Cluster for Api {
         cluster::now()
     }
 
-    async fn evict(&self, eviction: &Eviction) -> Reply {
+    fn spare_requests(&self) -> usize {
+        self.client.spare_requests()
+    }
+
+    async fn evict(&self, eviction: &Eviction, grace_seconds: Option<u32>) -> Reply {
         let Subject { namespace, pod, profile, strategy, reason, .. } = &eviction.subject;
         let annotations =
             json!({ "reason": format!("triggered by {profile}/{strategy}: {reason}"), "requested-by": REPORTER });
@@ -74,10 +77,11 @@ impl Cluster for Api {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": { "namespace": namespace, "name": pod, "annotations": annotations },
-            "deleteOptions": { "preconditions": { "uid": eviction.victim.uid }, "gracePeriodSeconds": self.grace_period_seconds },
+            "deleteOptions": { "preconditions": { "uid": eviction.victim.uid }, "gracePeriodSeconds": grace_seconds },
         });
         let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", path_segment(namespace), path_segment(pod));
-        match self.client.post(&path, &body).await {
+        match self.client.post_at_once(&path, &body).await {
+            Ok(response) if eviction.background && starts_migration(&response) => Reply::Migrating,
             Ok(response) => classify(&response).unwrap_or_else(|| {
                 let action = format!("evict pods in {namespace}");
                 Reply::Forbidden(self.client.refusal(&response, &action, EVICTION_RULE.to_owned()).to_string())
@@ -85,6 +89,12 @@ impl Cluster for Api {
             Err(error) => Reply::Lost(error.to_string()),
         }
     }
+}
+
+/// KubeVirt's webhook refuses the eviction in order to carry it out itself. It has other refusals, and puts more text
+/// before this one when it is asked again.
+fn starts_migration(response: &Response) -> bool {
+    response.status == StatusCode::TOO_MANY_REQUESTS && response.message().contains("Eviction triggered evacuation")
 }
 
 /// `None` if the credential or a missing rule is to blame.
@@ -152,6 +162,22 @@ mod tests {
         assert_eq!(reply(429, Some(4), "Too many requests"), Some(Reply::Throttled(Duration::from_secs(4))));
         let webhook = r#"{"message":"admission webhook \"vm\" denied the request: migrating"}"#;
         assert!(matches!(reply(429, None, webhook), Some(Reply::Denied(_))));
+    }
+
+    #[test]
+    fn only_kubevirts_own_refusal_is_a_migration() {
+        let starts = |status, text: &str| {
+            let message =
+                format!(r#"admission webhook "virt-launcher-eviction-interceptor" denied the request: {text}"#);
+            starts_migration(&Response {
+                status,
+                retry_after: None,
+                body: json!({"message": message}).to_string().into(),
+            })
+        };
+        assert!(starts(StatusCode::TOO_MANY_REQUESTS, r#"Eviction triggered evacuation of VMI "shop/vm""#));
+        assert!(!starts(StatusCode::TOO_MANY_REQUESTS, "VMI vm is not live-migratable"));
+        assert!(!starts(StatusCode::INTERNAL_SERVER_ERROR, "Eviction triggered evacuation"));
     }
 
     #[test]

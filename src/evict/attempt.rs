@@ -9,6 +9,8 @@ use crate::plan::{Eviction, Hold, Subject};
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Fate {
     Evicted,
+    /// The request started a migration, which goes on in the background.
+    Background,
     /// Still wanted; a later cycle will try again.
     Deferred,
     /// The cluster changed, and the move is not wanted or not sound any more.
@@ -42,6 +44,10 @@ impl Attempt {
 
     pub(super) fn held(eviction: &Eviction, result: Fate, hold: &Hold) -> Self {
         Self { setting: hold.setting(), ..Self::not_evicted(eviction, result, hold) }
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        matches!(self.result, Fate::Evicted | Fate::Background)
     }
 
     pub(crate) fn is_error(&self) -> bool {

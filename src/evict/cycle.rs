@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ledger::Ledger;
 use super::{Attempt, Cluster, Evictor, Fate, Listener, Reply};
+use crate::cluster::election::Leadership;
 use crate::model::duration;
 use crate::plan::{self, Config, Eviction, Hold};
 
@@ -27,6 +28,17 @@ pub(crate) struct Bounds {
     pub began: Instant,
     pub deadline: Duration,
     pub stop: CancellationToken,
+    pub leadership: Leadership,
+}
+
+impl Bounds {
+    /// Why the cycle has to end before its deadline.
+    fn interruption(&self) -> Option<&'static str> {
+        if self.stop.is_cancelled() {
+            return Some("the process was told to stop");
+        }
+        (!self.leadership.is_held()).then_some("this process is not the leader any more")
+    }
 }
 
 struct Waiting {
@@ -49,6 +61,8 @@ pub(super) struct Cycle<'a, C> {
     throttled_until: Instant,
     /// The revision and time of a round that left nothing to do but wait.
     idle: Option<(u64, Instant)>,
+    /// Once set it stays, even if the lead comes back: another process may have acted in between.
+    interruption: Option<&'static str>,
 }
 
 impl<'a, C: Cluster> Cycle<'a, C> {
@@ -73,6 +87,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             attempts: Vec::new(),
             throttled_until: now,
             idle: None,
+            interruption: None,
         }
     }
 
@@ -80,7 +95,9 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         let mut requests = FuturesUnordered::new();
         let mut next_round = Instant::now();
         let deadline = bounds.began + bounds.deadline;
-        while !requests.is_empty() || (!self.waiting.is_empty() && Instant::now() < deadline) {
+        while !requests.is_empty()
+            || (!self.waiting.is_empty() && Instant::now() < deadline && !self.is_interrupted(bounds))
+        {
             tokio::select! {
                 biased;
                 () = bounds.stop.cancelled() => break,
@@ -88,8 +105,8 @@ impl<'a, C: Cluster> Cycle<'a, C> {
                 () = sleep_until(next_round) => {
                     let began = Instant::now();
                     if began < deadline {
-                        let due = self.round(&bounds.stop);
-                        requests.extend(due.into_iter().map(|eviction| request(self.cluster, eviction)));
+                        let (due, grace) = (self.round(bounds), self.config.grace_period_seconds);
+                        requests.extend(due.into_iter().map(|eviction| request(self.cluster, eviction, grace)));
                     }
                     // On a large cluster, leave the watches as much time as the round took.
                     next_round = Instant::now() + TICK.max(began.elapsed());
@@ -110,9 +127,14 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         self.attempts
     }
 
+    fn is_interrupted(&mut self, bounds: &Bounds) -> bool {
+        self.interruption = self.interruption.or_else(|| bounds.interruption());
+        self.interruption.is_some()
+    }
+
     /// Returns the evictions to request now, and ends those that there is no point in waiting for.
-    fn round(&mut self, stop: &CancellationToken) -> Vec<Eviction> {
-        let (now, tokens) = (Instant::now(), self.evictor.bucket.available());
+    fn round(&mut self, bounds: &Bounds) -> Vec<Eviction> {
+        let (now, tokens) = (Instant::now(), self.evictor.bucket.available().min(self.cluster.spare_requests()));
         if tokens == 0 || now < self.throttled_until || self.waiting.iter().all(|waiting| waiting.not_before > now) {
             return Vec::new();
         }
@@ -132,7 +154,8 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             std::mem::take(&mut self.waiting).into_iter().partition(|waiting| waiting.not_before <= now);
         let recheck = plan::recheck(&snapshot, self.config, due.iter().map(|waiting| &waiting.eviction), tokens);
         self.waiting = later;
-        if stop.is_cancelled() {
+        // Here, because a recheck can take long.
+        if self.is_interrupted(bounds) {
             self.waiting.extend(due);
             return Vec::new();
         }
@@ -184,16 +207,18 @@ impl<'a, C: Cluster> Cycle<'a, C> {
     fn settle(&mut self, eviction: Eviction, reply: Reply) {
         self.under_way.retain(|other| other.victim.uid != eviction.victim.uid);
         self.idle = None;
-        if matches!(reply, Reply::Accepted | Reply::Gone) {
+        match reply {
             // Whoever removed it, its workload is now a replica short.
-            self.evictor.unseen.push(eviction.clone());
-        } else {
-            self.ledger.withdraw(&eviction.victim);
+            Reply::Accepted | Reply::Gone => self.evictor.unseen.push(eviction.clone()),
+            // It stays in the ledger, which keeps room for it at its destination.
+            Reply::Migrating => self.evictor.migrations.start(&eviction.victim),
+            _ => self.ledger.withdraw(&eviction.victim),
         }
         let unevicted = |fate: Fate, detail: &str| Attempt::not_evicted(&eviction, fate, detail);
         let (attempt, retry_after) = match reply {
             Reply::Gone => return self.settle_gone(&eviction),
             Reply::Accepted => (Attempt::evicted(&eviction), None),
+            Reply::Migrating => (Attempt { result: Fate::Background, ..Attempt::evicted(&eviction) }, None),
             Reply::Denied(detail) => (unevicted(Fate::Denied, &detail), None),
             Reply::Forbidden(detail) => (unevicted(Fate::Forbidden, &detail), None),
             Reply::Lost(detail) => (unevicted(Fate::Failed, &detail), None),
@@ -222,10 +247,13 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         for Waiting { eviction, blocked, .. } in std::mem::take(&mut self.waiting) {
             let (detail, setting) = match blocked {
                 Some(attempt) => (attempt.detail.unwrap_or_default(), attempt.setting),
+                None if self.cluster.spare_requests() == 0 => {
+                    ("it was waiting its turn".to_owned(), Some("--client-connection-qps".to_owned()))
+                }
                 None => ("it was waiting its turn".to_owned(), Some("evictionsPerSecond".to_owned())),
             };
-            let attempt = if bounds.stop.is_cancelled() {
-                Attempt::not_evicted(&eviction, Fate::Deferred, "the process was told to stop")
+            let attempt = if let Some(cause) = self.interruption.or_else(|| bounds.interruption()) {
+                Attempt::not_evicted(&eviction, Fate::Deferred, cause)
             } else {
                 let detail = format!("the cycle's deadline of {} passed; {detail}", duration::display(bounds.deadline));
                 let setting =
@@ -243,8 +271,8 @@ impl<'a, C: Cluster> Cycle<'a, C> {
 }
 
 /// A request without a clear answer is never repeated. The watch tells whether it took effect.
-async fn request(cluster: &impl Cluster, eviction: Eviction) -> (Eviction, Reply) {
-    let reply = cluster.evict(&eviction).await;
+async fn request(cluster: &impl Cluster, eviction: Eviction, grace_seconds: Option<u32>) -> (Eviction, Reply) {
+    let reply = cluster.evict(&eviction, grace_seconds).await;
     if matches!(reply, Reply::Lost(_)) {
         sleep(LOST_REPLY_WAIT).await;
         if cluster.objects().is_some_and(|objects| !objects.has_running(&eviction.victim)) {

@@ -3,9 +3,9 @@
 
 mod api;
 mod attempt;
-mod bucket;
 mod cycle;
 mod ledger;
+mod migrations;
 #[cfg(test)]
 mod tests;
 
@@ -13,10 +13,11 @@ use std::time::Duration;
 
 pub(crate) use api::Api;
 pub(crate) use attempt::{Attempt, Fate};
-use bucket::Bucket;
 pub(crate) use cycle::Bounds;
 use cycle::Cycle;
+use migrations::Migrations;
 
+use crate::cluster::{Bucket, Rate};
 use crate::model::Time;
 use crate::plan::{Config, Eviction};
 use crate::snapshot::{Objects, Snapshot};
@@ -26,13 +27,17 @@ pub(crate) trait Cluster {
     /// `None` while the data is out of date.
     fn objects(&self) -> Option<Objects>;
     fn now(&self) -> Time;
-    async fn evict(&self, eviction: &Eviction) -> Reply;
+    /// How many requests can be sent without delay.
+    fn spare_requests(&self) -> usize;
+    async fn evict(&self, eviction: &Eviction, grace_seconds: Option<u32>) -> Reply;
 }
 
 /// The answer to an eviction request.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
 pub(crate) enum Reply {
     Accepted,
+    /// The pod stays for now, and its controller has begun to move it.
+    Migrating,
     /// The pod was deleted, or replaced under its name.
     Gone,
     Budget {
@@ -54,11 +59,16 @@ pub(crate) struct Evictor {
     bucket: Bucket,
     /// Evictions that the watch does not show yet.
     unseen: Vec<Eviction>,
+    migrations: Migrations,
 }
 
 impl Evictor {
     pub(crate) fn new(per_second: f64, burst: u32) -> Self {
-        Self { bucket: Bucket::full(per_second, burst), unseen: Vec::new() }
+        Self { bucket: Bucket::full(Rate { per_second, burst }), unseen: Vec::new(), migrations: Migrations::default() }
+    }
+
+    pub(crate) fn set_rate(&mut self, per_second: f64, burst: u32) {
+        self.bucket.set_rate(Rate { per_second, burst });
     }
 
     /// The cluster to plan on. `None` while the data is out of date.
@@ -70,6 +80,7 @@ impl Evictor {
         let mut objects = cluster.objects()?;
         self.unseen.retain(|eviction| objects.has_running(&eviction.victim));
         self.unseen.iter().for_each(|eviction| eviction.assume(&mut objects, cluster.now()));
+        self.migrations.mark(&mut objects);
         Some(objects)
     }
 

@@ -5,6 +5,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
+use crate::cluster::election::Leadership;
 use crate::plan;
 use crate::policy::Policy;
 use crate::snapshot::{Key, Kind};
@@ -27,13 +28,21 @@ struct Run {
     evictor: Evictor,
     deadline: Duration,
     stop: CancellationToken,
+    leadership: Leadership,
 }
 
 impl Run {
     fn new(world: &World, top: &str) -> Self {
         let policy = policy(&[(TAINTS, "")], top);
         let evictor = Evictor::new(policy.evictions_per_second, policy.eviction_burst);
-        Self { cluster: Simulation::new(world), policy, evictor, deadline: DEADLINE, stop: CancellationToken::new() }
+        Self {
+            cluster: Simulation::new(world),
+            policy,
+            evictor,
+            deadline: DEADLINE,
+            stop: CancellationToken::new(),
+            leadership: Leadership::default(),
+        }
     }
 
     fn answering(self, replies: impl IntoIterator<Item = Reply>) -> Self {
@@ -46,7 +55,12 @@ impl Run {
     }
 
     async fn carry_out(&mut self, plan: &plan::Plan) -> Vec<Attempt> {
-        let bounds = Bounds { began: Instant::now(), deadline: self.deadline, stop: self.stop.clone() };
+        let bounds = Bounds {
+            began: Instant::now(),
+            deadline: self.deadline,
+            stop: self.stop.clone(),
+            leadership: self.leadership.clone(),
+        };
         let attempts =
             self.evictor.carry_out(&self.cluster, &self.policy.config, &plan.evictions, &bounds, &mut |_, _| {}).await;
         assert_eq!(
@@ -240,4 +254,82 @@ async fn throttling_pauses_everything_and_a_budgets_refusal_only_its_pod() {
     let mut refused = Run::new(&many(2), "evictionBurst: 1").answering([refusal]);
     assert_eq!(fates(&refused.cycle().await), "deferred evicted");
     assert_eq!(refused.times(), [0, 200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_rate_applies_without_refilling_the_burst() {
+    let mut run = Run::new(&many(7), "maxNoOfPodsToEvictTotal: 5");
+    run.cycle().await;
+    run.evictor.set_rate(0.5, 9);
+    run.cycle().await;
+    assert_eq!(run.times()[5..], [2000, 4000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn evictions_wait_for_the_clients_limit_before_they_are_checked() {
+    let mut run = Run::new(&many(4), "");
+    run.cluster.limit = Some(Bucket::full(Rate { per_second: 1.0, burst: 2 }).into());
+    run.deadline = Duration::from_millis(1500);
+    let attempts = run.cycle().await;
+    assert_eq!(run.times(), [0, 0, 1000]);
+    assert_eq!(attempts[3].setting.as_deref(), Some("--cycle-deadline, or --client-connection-qps"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_eviction_starts_once_the_lead_has_run_out() {
+    for (seconds, expected) in [(0, "deferred deferred deferred"), (5, "evicted evicted deferred")] {
+        let (mut run, began) = (Run::new(&draining(3), ""), Instant::now());
+        run.leadership = Leadership::until(tokio::sync::watch::channel(began + Duration::from_secs(seconds)).1);
+        let attempts = run.cycle().await;
+        assert_eq!((fates(&attempts).as_str(), began.elapsed().as_secs()), (expected, seconds));
+        assert!(attempts[2].detail.as_ref().unwrap().contains("not the leader"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lead_that_is_lost_during_the_last_check_starts_nothing() {
+    let mut run = Run::new(&draining(1), "");
+    let (plan, (end, watched)) = (run.plan(), tokio::sync::watch::channel(Instant::now() + DEADLINE));
+    run.leadership = Leadership::until(watched);
+    run.cluster.after(Duration::ZERO, move |_| end.send_modify(|end| *end = Instant::now()));
+    assert_eq!((fates(&run.carry_out(&plan).await).as_str(), run.times().len()), ("deferred", 0));
+}
+
+/// A virtual machine behind a budget that allows nothing, as KubeVirt makes them.
+fn virtual_machine(more_annotations: &str) -> World {
+    let annotations = format!("descheduler.alpha.kubernetes.io/request-evict-only: '', {more_annotations}");
+    draining(1)
+        .budget("guard", "web", [0, 1, 1])
+        .patch("web-0", &format!("metadata: {{annotations: {{{annotations}}}}}"))
+}
+
+fn migrating() -> Run {
+    let mut run = Run::new(&virtual_machine(""), "").answering([Reply::Migrating, Reply::Migrating]);
+    run.policy.config.background_evictions = true;
+    run
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_migration_is_asked_for_despite_the_budget_and_not_again_for_ten_minutes() {
+    let mut run = migrating();
+    for (pause, expected) in [(0, "background"), (599, ""), (1, "background")] {
+        sleep(Duration::from_secs(pause)).await;
+        assert_eq!(fates(&run.cycle().await), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_the_pod_shows_the_migration_its_annotation_decides() {
+    let in_progress = "descheduler.alpha.kubernetes.io/eviction-in-progress: ''";
+    for seconds in [1, 3600] {
+        let mut run = migrating();
+        run.cycle().await;
+        for (annotations, pause, expected) in [(in_progress, seconds, ""), ("", 0, "background")] {
+            let objects = virtual_machine(annotations).objects();
+            let pods = objects.of(Kind::Pod).map(|(key, pod)| (key.clone(), pod.clone())).collect();
+            run.cluster.after(Duration::ZERO, |objects| objects.replace(Kind::Pod, pods));
+            sleep(Duration::from_secs(pause)).await;
+            assert_eq!(fates(&run.cycle().await), expected);
+        }
+    }
 }

@@ -1,13 +1,14 @@
 //! The Prometheus series. Those that begin with `descheduler_` have upstream's names and labels.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram, with_local_recorder};
 use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusRecorder};
 
 use super::evicted_pods::{EvictedPods, Retention};
+use crate::cluster::election::Leadership;
 use crate::evict::{Attempt, Fate};
 use crate::model::Time;
 use crate::plan::{Plan, Step};
@@ -23,6 +24,9 @@ const LAST_GOOD_CYCLE: &str = "rebalancer_last_successful_cycle_timestamp_second
 const PLANNED: &str = "rebalancer_planned_evictions";
 const DEFERRED: &str = "rebalancer_deferred_evictions";
 const HELD: &str = "rebalancer_pods_held";
+const RELOADS: &str = "rebalancer_policy_reloads_total";
+const LAST_RELOAD: &str = "rebalancer_policy_last_reload_successful";
+const LEADER: &str = "rebalancer_leader";
 const EVICTED_POD: &str = "rebalancer_pod_eviction_timestamp_seconds";
 
 /// A strategy's histogram leaves out the last two.
@@ -31,6 +35,8 @@ const BUCKETS: [f64; 15] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10
 pub(crate) struct Metrics {
     lasting: PrometheusRecorder,
     passing: Mutex<Passing>,
+    /// Unset without an election.
+    leadership: OnceLock<Leadership>,
 }
 
 /// Series that have to disappear again. They go through a new recorder at each scrape.
@@ -57,6 +63,9 @@ impl Metrics {
             describe_gauge!(LAST_GOOD_CYCLE, "When the last successful cycle ended.");
             describe_gauge!(PLANNED, "Evictions in the last plan, also in a dry run.");
             describe_gauge!(DEFERRED, "Planned evictions that the last cycle left to a later one.");
+            describe_counter!(RELOADS, "Changes of the policy file, by whether they were accepted.");
+            describe_gauge!(LAST_RELOAD, "0 while the policy file is unusable and an earlier policy is in force.");
+            gauge!(LAST_RELOAD).set(1);
             let build = [
                 ("AppVersion", concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"))),
                 ("DeschedulerVersion", concat!("v", env!("CARGO_PKG_VERSION"))),
@@ -67,12 +76,25 @@ impl Metrics {
             gauge!(BUILD, &build).set(1);
             for result in ["success", "error"] {
                 counter!(CYCLES, "result" => result).increment(0);
+                counter!(RELOADS, "result" => result).increment(0);
             }
         });
         Ok(Self {
             lasting,
             passing: Mutex::new(Passing { evicted: EvictedPods::new(retention), held: BTreeMap::new() }),
+            leadership: OnceLock::new(),
         })
+    }
+
+    pub(crate) fn follow(&self, leadership: Leadership) {
+        self.leadership.get_or_init(|| leadership);
+    }
+
+    pub(crate) fn record_reload(&self, succeeded: bool) {
+        with_local_recorder(&self.lasting, || {
+            gauge!(LAST_RELOAD).set(u8::from(succeeded));
+            counter!(RELOADS, "result" => if succeeded { "success" } else { "error" }).increment(1);
+        });
     }
 
     pub(crate) fn record_plan<'a>(&self, plan: &Plan, times: impl Iterator<Item = (&'a Step, Duration)>) {
@@ -92,6 +114,7 @@ impl Metrics {
     pub(crate) fn record_attempt(&self, attempt: &Attempt, now: Time) {
         let result = match attempt.result {
             Fate::Evicted => "success",
+            Fate::Background => "background",
             _ if attempt.is_error() => "error",
             _ => return,
         };
@@ -122,11 +145,15 @@ impl Metrics {
         self.lasting.handle().run_upkeep();
     }
 
-    pub(super) fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         let scrape = PrometheusBuilder::new().build_recorder();
         with_local_recorder(&scrape, || {
             describe_gauge!(EVICTED_POD, "When this pod was evicted, or its eviction failed. Each series expires.");
             describe_gauge!(HELD, "Pods that the last plan held back, by reason.");
+            if let Some(leadership) = self.leadership.get() {
+                describe_gauge!(LEADER, "1 while this replica holds the Lease, and 0 while it stands by.");
+                gauge!(LEADER).set(u8::from(leadership.is_held()));
+            }
             let mut passing = self.passing();
             passing.evicted.current().for_each(|(labels, time)| gauge!(EVICTED_POD, labels).set(time as f64));
             for ((reason, strategy), count) in &passing.held {
@@ -184,6 +211,13 @@ mod tests {
             series(&metrics, EVICTED_POD),
             [format!(r#"{labels},strategy="{TAINTS}",result="success"}} {NOW}"#)]
         );
+    }
+
+    #[test]
+    fn a_started_migration_has_a_result_of_its_own() {
+        let metrics = metrics(10);
+        record(&metrics, "vm", Fate::Background);
+        assert!(series(&metrics, EVICTIONS[0])[0].starts_with(r#"result="background","#));
     }
 
     #[test]

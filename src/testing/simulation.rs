@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{NOW, World};
+use crate::cluster::Bucket;
 use crate::evict::{Cluster, Reply};
 use crate::model::{Pod, Time};
 use crate::plan::Eviction;
@@ -24,6 +25,8 @@ pub(crate) struct Simulation {
     /// How long a new pod takes to become ready, if it ever does.
     pub startup: Option<Duration>,
     pub is_stale: bool,
+    /// The client's limit on requests.
+    pub limit: Option<RefCell<Bucket>>,
     /// Answers to give in place of the next real ones. A lost one takes effect if it says so.
     pub script: RefCell<VecDeque<Reply>>,
     /// Each request, as milliseconds from the start and the pod's name.
@@ -41,6 +44,7 @@ impl Simulation {
         Self {
             startup: Some(Duration::from_secs(4)),
             is_stale: false,
+            limit: None,
             script: RefCell::default(),
             requests: RefCell::default(),
             fewest_ready: RefCell::default(),
@@ -108,7 +112,14 @@ impl Cluster for Simulation {
         NOW + self.began.elapsed().as_secs() as Time
     }
 
-    async fn evict(&self, eviction: &Eviction) -> Reply {
+    fn spare_requests(&self) -> usize {
+        self.limit.as_ref().map_or(usize::MAX, |bucket| bucket.borrow_mut().available())
+    }
+
+    async fn evict(&self, eviction: &Eviction, _grace_seconds: Option<u32>) -> Reply {
+        if let Some(bucket) = &self.limit {
+            bucket.borrow_mut().take();
+        }
         self.catch_up();
         self.requests.borrow_mut().push((self.began.elapsed().as_millis(), eviction.subject.pod.clone()));
         let reply = self.script.borrow_mut().pop_front().unwrap_or(Reply::Accepted);

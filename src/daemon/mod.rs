@@ -1,21 +1,25 @@
 //! One cycle or a loop of them, and all the wiring between the parts.
 
-use std::net::SocketAddr;
+mod reload;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use itertools::Itertools;
+pub(crate) use reload::{Reloader, Source};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{self, Access, Cache, Client};
+use crate::cluster::election::{self, Election, Leadership};
+use crate::cluster::{self, Access, Cache, Client, Rate};
 use crate::evict::{Api, Attempt, Bounds, Evictor, Fate};
 use crate::plan::{self, Eviction, Plan};
 use crate::policy::Policy;
 use crate::snapshot::Snapshot;
-use crate::telemetry::{self, Metrics, Readiness, Retention, ServeError};
+use crate::telemetry::{Metrics, Readiness, Retention, ServeError, Server, Trace, Traces};
 use crate::text::printable;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(90);
@@ -23,13 +27,15 @@ const DEFAULT_DEADLINE: Duration = Duration::from_secs(90);
 const SHUTDOWN_TIME: Duration = Duration::from_secs(8);
 
 pub(crate) struct Options {
-    pub policy: Policy,
     pub access: Access,
+    pub request_limit: Option<Rate>,
     pub dry_run: bool,
     /// `None` for one cycle.
     pub interval: Option<Duration>,
     pub deadline: Option<Duration>,
-    pub listen: Option<SocketAddr>,
+    pub election: Option<election::Settings>,
+    pub server: Option<Server>,
+    pub traces: Traces,
     pub retention: Retention,
 }
 
@@ -63,23 +69,40 @@ pub(crate) enum Error {
 
 pub(crate) type Printer<'a> = &'a mut dyn FnMut(Report) -> std::io::Result<()>;
 
-pub(crate) async fn run(options: Options, print: Printer<'_>) -> Result<(), Error> {
+pub(crate) async fn run(
+    options: Options,
+    policy: Policy,
+    reloader: Reloader<'_>,
+    print: Printer<'_>,
+) -> Result<(), Error> {
     let began = Instant::now();
     let stop = stop_on_signal()?;
     if options.dry_run && options.interval.is_none() {
-        let reading = async { cluster::read(&Client::connect(&options.access).await?, &options.policy.usage).await };
-        let Some(snapshot) = stop.run_until_cancelled(reading).await.transpose()? else { return Ok(()) };
-        return Ok(print(Report { plan: plan::plan(&snapshot, &options.policy.config), results: None })?);
+        let result = stop.run_until_cancelled(plan_once(&options, &policy, print)).await;
+        options.traces.flush().await;
+        return result.unwrap_or(Ok(()));
     }
-    let Some(mut daemon) = stop.run_until_cancelled(Daemon::start(&options, &stop, print)).await.transpose()? else {
-        return Ok(());
-    };
+    let starting = Daemon::start(&options, policy, &stop, print);
+    let Some(mut daemon) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(()) };
     let result = match options.interval {
         None => daemon.cycle(began).await,
-        Some(interval) => daemon.repeat(interval).await,
+        Some(interval) => daemon.repeat(interval, reloader).await,
     };
-    daemon.api.flush_events().await;
+    // At once, so that none of them can use up the others' time to shut down.
+    let resigning = OptionFuture::from(daemon.election.map(Election::resign));
+    tokio::join!(resigning, daemon.api.flush_events(), options.traces.flush());
     if stop.is_cancelled() { Ok(()) } else { result }
+}
+
+/// A single dry run needs no watches and no server.
+async fn plan_once(options: &Options, policy: &Policy, print: Printer<'_>) -> Result<(), Error> {
+    let snapshot = cluster::read(&connect(options).await?, &policy.usage).await?;
+    let (plan, _) = timed_plan(&snapshot, &policy.config, &options.traces.cycle(true));
+    Ok(print(Report { plan, results: None })?)
+}
+
+async fn connect(options: &Options) -> Result<Client, Error> {
+    Ok(Client::connect(&options.access).await?.with_limit(options.request_limit))
 }
 
 fn stop_on_signal() -> std::io::Result<CancellationToken> {
@@ -102,59 +125,94 @@ struct Daemon<'a> {
     options: &'a Options,
     stop: &'a CancellationToken,
     print: Printer<'a>,
+    policy: Policy,
     api: Api,
     evictor: Evictor,
+    election: Option<Election>,
     metrics: Arc<Metrics>,
 }
 
 impl<'a> Daemon<'a> {
-    async fn start(options: &'a Options, stop: &'a CancellationToken, print: Printer<'a>) -> Result<Self, Error> {
+    async fn start(
+        options: &'a Options,
+        policy: Policy,
+        stop: &'a CancellationToken,
+        print: Printer<'a>,
+    ) -> Result<Self, Error> {
         let (metrics, readiness) = (Arc::new(Metrics::new(options.retention)?), Readiness::default());
-        if let Some(address) = options.listen {
-            match telemetry::serve(address, metrics.clone(), readiness.clone()).await {
+        if let Some(server) = &options.server {
+            match server.start(&metrics, readiness.clone()).await {
                 // One cycle is over before anything scrapes it.
                 Err(error) if options.interval.is_none() => tracing::warn!("{error}"),
                 result => result?,
             }
         }
-        let client = Client::connect(&options.access).await?;
+        let client = connect(options).await?;
+        // Before the election, so that a replica that cannot read the cluster never leads.
         let cache = Cache::start(&client).await?;
+        let joining = options.election.as_ref().map(|settings| Election::join(&client, settings));
+        let election = OptionFuture::from(joining).await.transpose()?;
+        if let Some(election) = &election {
+            metrics.follow(election.leadership());
+        }
         readiness.get_or_init(|| Box::new(cache.probe()));
-        let policy = &options.policy;
-        let api = Api::new(client, cache, policy.config.grace_period_seconds);
-        Ok(Self {
-            options,
-            stop,
-            print,
-            api,
-            evictor: Evictor::new(policy.evictions_per_second, policy.eviction_burst),
-            metrics,
-        })
+        let evictor = Evictor::new(policy.evictions_per_second, policy.eviction_burst);
+        Ok(Self { options, stop, print, policy, api: Api::new(client, cache), evictor, election, metrics })
     }
 
-    async fn repeat(&mut self, interval: Duration) -> Result<(), Error> {
+    fn leadership(&self) -> Leadership {
+        self.election.as_ref().map(Election::leadership).unwrap_or_default()
+    }
+
+    async fn repeat(&mut self, interval: Duration, mut reloader: Reloader<'_>) -> Result<(), Error> {
+        let (metrics, leadership) = (self.metrics.clone(), self.leadership());
+        let mut due = Instant::now();
         for cycle in 0u64.. {
+            let waiting = async {
+                let turn = async {
+                    sleep_until(due).await;
+                    leadership.held().await;
+                };
+                reloader.during(&metrics, turn).await;
+                reloader.latest(&metrics).await
+            };
+            match self.stop.run_until_cancelled(waiting).await {
+                Some(Some(policy)) => self.adopt(policy),
+                Some(None) => {}
+                None => break,
+            }
             let began = Instant::now();
-            match self.cycle(began).await {
+            match reloader.during(&metrics, self.cycle(began)).await {
                 // A role that is wrong from the start should fail the installation, not hide in a log.
                 Err(error @ Error::Forbidden(_)) if cycle == 0 => return Err(error),
                 Err(error @ Error::Io(_)) => return Err(error),
                 Err(error) => tracing::error!("the cycle failed: {}", printable(&error)),
                 Ok(()) => {}
             }
-            if self.stop.run_until_cancelled(sleep_until(began + interval)).await.is_none() {
-                break;
-            }
+            due = began + interval;
         }
         Ok(())
     }
 
+    fn adopt(&mut self, policy: Policy) {
+        self.evictor.set_rate(policy.evictions_per_second, policy.eviction_burst);
+        let old = std::mem::replace(&mut self.policy, policy).config;
+        // These two come from flags.
+        self.policy.config.schedulers = old.schedulers;
+        self.policy.config.background_evictions = old.background_evictions;
+    }
+
     async fn cycle(&mut self, began: Instant) -> Result<(), Error> {
-        let Some(plan) = self.evictor.snapshot(&self.api).map(|snapshot| self.plan(&snapshot)) else {
+        let trace = self.options.traces.cycle(self.options.dry_run);
+        self.plan_and_evict(began, &trace).await.inspect_err(|error| trace.fail(error))
+    }
+
+    async fn plan_and_evict(&mut self, began: Instant, trace: &Trace) -> Result<(), Error> {
+        let Some(plan) = self.evictor.snapshot(&self.api).map(|snapshot| self.plan(&snapshot, trace)) else {
             self.metrics.record_cycle(false, &[], began.elapsed(), cluster::now());
             return Err(Error::Stale);
         };
-        let results = if self.options.dry_run { None } else { Some(self.evict(&plan, began).await) };
+        let results = if self.options.dry_run { None } else { Some(self.evict(&plan, began, trace).await) };
         let attempts = results.as_deref().unwrap_or_default();
         let verdict = judge(attempts);
         let fates = attempts.iter().map(|attempt| attempt.result).sorted().dedup_with_count();
@@ -166,30 +224,36 @@ impl<'a> Daemon<'a> {
         verdict
     }
 
-    fn plan(&self, snapshot: &Snapshot) -> Plan {
-        let config = &self.options.policy.config;
-        let mut times = vec![Duration::ZERO; config.steps.len()];
-        let plan = plan::observed_plan(snapshot, config, &mut |step, turn| {
-            let began = Instant::now();
-            turn();
-            times[step] += began.elapsed();
-        });
-        self.metrics.record_plan(&plan, config.steps.iter().zip(times));
+    fn plan(&self, snapshot: &Snapshot, trace: &Trace) -> Plan {
+        let (plan, times) = timed_plan(snapshot, &self.policy.config, trace);
+        self.metrics.record_plan(&plan, self.policy.config.steps.iter().zip(times));
         plan
     }
 
-    async fn evict(&mut self, plan: &Plan, began: Instant) -> Vec<Attempt> {
-        let Self { options, api, metrics, evictor, stop, .. } = self;
-        let bounds = Bounds { began, deadline: deadline(options.deadline, options.interval), stop: stop.clone() };
+    async fn evict(&mut self, plan: &Plan, began: Instant, trace: &Trace) -> Vec<Attempt> {
+        let deadline = deadline(self.options.deadline, self.options.interval);
+        let bounds = Bounds { began, deadline, stop: self.stop.clone(), leadership: self.leadership() };
+        let Self { policy, api, metrics, evictor, .. } = self;
         let mut listener = |eviction: &Eviction, attempt: &Attempt| {
             log(attempt);
             metrics.record_attempt(attempt, cluster::now());
-            if attempt.result == Fate::Evicted || (attempt.is_error() && options.policy.failure_events) {
+            if attempt.result == Fate::Evicted || (attempt.is_error() && policy.failure_events) {
                 api.announce(eviction, attempt.detail.as_deref());
             }
         };
-        evictor.carry_out(&*api, &options.policy.config, &plan.evictions, &bounds, &mut listener).await
+        evictor.carry_out(&trace.around(&*api), &policy.config, &plan.evictions, &bounds, &mut listener).await
     }
+}
+
+/// With how long each step took.
+fn timed_plan(snapshot: &Snapshot, config: &plan::Config, trace: &Trace) -> (Plan, Vec<Duration>) {
+    let mut times = vec![Duration::ZERO; config.steps.len()];
+    let plan = plan::observed_plan(snapshot, config, &mut |step, turn| {
+        let (_span, began) = (trace.strategy(&config.steps[step]), Instant::now());
+        turn();
+        times[step] += began.elapsed();
+    });
+    (plan, times)
 }
 
 fn deadline(set: Option<Duration>, interval: Option<Duration>) -> Duration {
@@ -201,7 +265,7 @@ fn log(attempt: &Attempt) {
     let detail = attempt.detail.as_ref().unwrap_or(reason);
     let line = printable(&format_args!("{} {namespace}/{pod} on {node} ({strategy}): {detail}", attempt.result));
     match attempt.result {
-        Fate::Evicted => tracing::info!("{line}"),
+        _ if attempt.is_success() => tracing::info!("{line}"),
         _ if attempt.is_error() => tracing::warn!("{line}"),
         _ => tracing::debug!("{line}"),
     }
@@ -212,9 +276,9 @@ fn judge(attempts: &[Attempt]) -> Result<(), Error> {
     let first = |fate: Fate| {
         attempts.iter().find(|attempt| attempt.result == fate).map(|attempt| attempt.detail.clone().unwrap_or_default())
     };
-    match (first(Fate::Forbidden), first(Fate::Failed), first(Fate::Evicted)) {
+    match (first(Fate::Forbidden), first(Fate::Failed), attempts.iter().any(Attempt::is_success)) {
         (Some(detail), ..) => Err(Error::Forbidden(detail)),
-        (None, Some(detail), None) => Err(Error::Evict(detail)),
+        (None, Some(detail), false) => Err(Error::Evict(detail)),
         _ => Ok(()),
     }
 }

@@ -1,0 +1,36 @@
+//! The policy file, as a loop reads it again.
+
+use std::path::Path;
+
+use super::args::Planning;
+use super::{Failure, input};
+use crate::daemon::Source;
+use crate::policy::Policy;
+use crate::strategy::Registry;
+
+struct PolicyFile<'a> {
+    path: &'a Path,
+    planning: &'a Planning,
+    registry: &'a Registry,
+}
+
+/// `None` for the default policy, and for stdin or a pipe, which can be read only once.
+pub(super) fn source<'a>(planning: &'a Planning, registry: &'a Registry) -> Option<Box<dyn Source + 'a>> {
+    let path = planning.policy_config_file.as_deref().filter(|path| *path != Path::new("-") && path.is_file())?;
+    Some(Box::new(PolicyFile { path, planning, registry }))
+}
+
+impl Source for PolicyFile<'_> {
+    fn read(&self) -> Result<String, String> {
+        // Opening a pipe could block the loop.
+        if !self.path.is_file() {
+            return Err(format!("{} is missing, or is not a file", self.path.display()));
+        }
+        input::small_text(self.path).map_err(|(Failure::Usage(message) | Failure::Running(message))| message)
+    }
+
+    fn compile(&self, text: &str) -> Result<Policy, String> {
+        let name = self.path.display().to_string();
+        input::compile(&name, text, self.planning, self.registry).ok_or_else(|| format!("{name} was refused"))
+    }
+}
