@@ -177,3 +177,103 @@ fn text_from_files_cannot_steer_the_terminal() {
     assert!(plan.contains(r"w\u{1b}[2J\neb") && refusal.contains(r"\u{1b}[2J"));
     assert!(!plan.contains('\x1b') && !refusal.contains('\x1b'));
 }
+
+/// Upstream's flags that work here, each with a value as its chart would write one.
+const WORKING_FLAGS: &str = "
+    --bind-address=127.0.0.1 --client-connection-burst=100 --client-connection-kubeconfig=current
+    --client-connection-qps=50.5 --descheduling-interval=1h30m --disable-metrics=true --dry-run=false
+    --feature-gates=EvictionsInBackground=true,AllBeta=false --kubeconfig=current --leader-elect=true
+    --leader-elect-lease-duration=15s --leader-elect-renew-deadline=10s --leader-elect-resource-lock=leases
+    --leader-elect-resource-name=descheduler --leader-elect-resource-namespace=kube-system
+    --leader-elect-retry-period=2s --logging-format=text --otel-collector-endpoint= --otel-fallback-no-op-on-error
+    --otel-sample-rate=0.5 --otel-service-name=a --otel-trace-namespace=b --otel-transport-ca-cert=
+    --policy-config-file=p --secure-port=0 --tls-cert-file= --tls-cipher-suites=TLS_AES_128_GCM_SHA256
+    --tls-curve-preferences=23,29 --tls-min-version=VersionTLS12 --tls-private-key-file= --v=3 --v 3 -v 3";
+const IGNORED_FLAGS: &str = "
+    --cert-dir=absent --disable-http2-serving --enable-http2=true --http2-max-streams-per-connection=9
+    --log-flush-frequency=5s --log-json-info-buffer-size=1Ki --log-json-split-stream --log-text-info-buffer-size=0
+    --log-text-split-stream=false --permit-address-sharing --permit-port-sharing --vmodule=evictions=4";
+
+fn with_dead_cluster() -> Shell {
+    Shell::with(&[("current", dead_cluster("").0.as_bytes()), ("p", POLICY.as_bytes())])
+}
+
+#[test]
+fn upstreams_flags_are_accepted_and_one_line_names_those_without_effect() {
+    let shell = with_dead_cluster();
+    let quiet = shell.run(WORKING_FLAGS);
+    quiet.failed(1, &["cannot reach"]);
+    assert_eq!(quiet.stderr.lines().count(), 1, "{}", quiet.stderr);
+
+    let ran = shell.run(&format!("{WORKING_FLAGS} {IGNORED_FLAGS}"));
+    ran.failed(1, &["cannot reach"]);
+    let [warning, _] = ran.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{}", ran.stderr) };
+    for flag in IGNORED_FLAGS.split_whitespace() {
+        assert!(warning.contains(flag.split('=').next().unwrap()), "{flag} in {warning}");
+    }
+}
+
+#[test]
+fn flags_that_cannot_be_honoured_are_exit_2() {
+    let shell = with_dead_cluster();
+    let pairs = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
+    std::fs::write(shell.0.path().join("crt"), pairs[0].cert.pem()).unwrap();
+    std::fs::write(shell.0.path().join("other"), pairs[1].signing_key.serialize_pem()).unwrap();
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let cases = [
+        ("--tls-sni-cert-key=a.crt,a.key", "--tls-sni-cert-key"),
+        ("--tls-cert-file=crt", "together"),
+        ("--tls-cert-file=absent --tls-private-key-file=other", "cannot read absent"),
+        ("--tls-cert-file=p --tls-private-key-file=other", "p holds no certificate"),
+        ("--tls-cert-file=crt --tls-private-key-file=crt", "private key"),
+        ("--tls-cert-file=crt --tls-private-key-file=other", "with the key other"),
+        ("--tls-min-version=VersionTLS14", "--tls-min-version"),
+        ("--tls-cipher-suites=strong", "`strong`"),
+        ("--tls-curve-preferences=4588", "no supported curve"),
+        ("--feature-gates=Evictions=true", "`Evictions` is unknown"),
+        ("--feature-gates=EvictionsInBackground", "EvictionsInBackground=true"),
+        ("--descheduling-interval=0", "needs --descheduling-interval"),
+        ("--leader-elect-resource-lock=configmaps", "leases"),
+        ("--leader-elect-resource-name=", "empty"),
+        ("--leader-elect-renew-deadline=15s", "two could lead"),
+        ("--leader-elect-retry-period=9s", "1.2 times"),
+        ("--leader-elect-retry-period=0", "above 0"),
+        ("--client-connection-qps=NaN", "finite"),
+        ("--logging-format=xml", "--logging-format"),
+        ("--kubeconfig=", "--kubeconfig or --context"),
+    ];
+    // A list that is given twice is joined.
+    let working = WORKING_FLAGS.replace("23,29", "");
+    for (flags, message) in cases {
+        let ran = shell.run(&format!("{working} --secure-port={} {flags}", free.port()));
+        assert_eq!(ran.status, 2, "{flags}: {}", ran.stderr);
+        ran.failed(2, &[message]);
+    }
+}
+
+#[test]
+fn unusable_trace_settings_are_exit_2_unless_the_fallback_is_on() {
+    let shell = with_dead_cluster();
+    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = collector.local_addr().unwrap();
+    for flags in [format!("{address} --otel-transport-ca-cert=p"), format!("https://{address}")] {
+        let command = format!("--dry-run --otel-collector-endpoint={flags}");
+        shell.run(&command).failed(2, &["cannot set up traces"]);
+        shell.run(&format!("{command} --otel-fallback-no-op-on-error")).failed(1, &["without traces", "cannot reach"]);
+    }
+}
+
+#[test]
+fn with_json_logging_every_line_is_json() {
+    let shell = Shell::with(&[("typo", format!("maxNoOfPods: 1\n{POLICY}").as_bytes())]);
+    let ran = shell.run("--logging-format=json --enable-http2 --policy-config-file=typo");
+    ran.failed(2, &["unknown key `maxNoOfPods`"]);
+    let lines: Vec<Value> = ran.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(lines.iter().all(|line| line["ts"].is_number() && line["msg"].is_string()));
+    assert_eq!([&lines[0]["level"], &lines.last().unwrap()["level"]], ["warn", "error"]);
+}
+
+#[test]
+fn version_is_a_command_too() {
+    assert_eq!(Shell::with(&[]).run("version").output(), concat!("rebalancer ", env!("CARGO_PKG_VERSION"), "\n"));
+}

@@ -47,6 +47,18 @@ fn sigterm_during_a_cycle_stops_new_evictions() {
     assert_eq!(cluster.placement("web"), ["new", "old", "old", "old"]);
 }
 
+#[test]
+#[ignore = "slow"]
+fn with_json_logging_the_report_is_one_line_of_json_too() {
+    let cluster = Cluster::new([Node::new("old").tainted(), Node::new("new")], [Workload::deployment("web", &["old"])]);
+
+    let run = Rebalancer::once(TAINTS).user(&cluster.user(Role::complete())).args(["--logging-format=json"]).run();
+
+    assert_eq!((run.stdout.lines().count(), run.array("results").len()), (1, 1));
+    assert!(run.stderr.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()), "{run}");
+    run.exits(0).says("cycle done");
+}
+
 /// The kernel completes each connection to the listener, and then nothing is ever sent.
 fn silent_server() -> (TcpListener, User) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -7,8 +7,14 @@ mod harness;
 mod policy;
 
 mod access;
+mod admission;
 mod draining;
+mod election;
 mod lifecycle;
+mod reload;
+mod requests;
 mod scheduler_config;
+mod serving;
 mod snapshots;
+mod traces;
 mod zones;

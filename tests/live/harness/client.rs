@@ -48,6 +48,11 @@ impl Client {
         self.json(Method::POST, path, body.to_string().into())
     }
 
+    /// The body of the reply, whatever its status.
+    pub fn try_post(&self, path: &str, body: &Value) -> String {
+        self.send(Method::POST, path, body.to_string().into()).unwrap().1
+    }
+
     pub fn patch(&self, path: &str, body: &Value) -> Value {
         self.json(Method::PATCH, path, body.to_string().into())
     }

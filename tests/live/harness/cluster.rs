@@ -91,6 +91,13 @@ impl Cluster {
         self.control_plane.api.post(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}/eviction"), &eviction);
     }
 
+    /// What the API would answer to an eviction. Nothing is evicted.
+    pub fn try_eviction(&self, pod: &str) -> String {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}/eviction?dryRun=All");
+        self.control_plane.api.try_post(&path, &eviction)
+    }
+
     /// How many evictions the binary has asked for, granted or not.
     pub fn eviction_requests(&self) -> usize {
         self.control_plane.writes().iter().filter(|request| request.resource == "pods/eviction").count()

@@ -105,6 +105,17 @@ impl ControlPlane {
         ])));
     }
 
+    /// A program that competes for the descheduler's Lease with client-go, as upstream does, and logs who holds it.
+    pub fn go_candidate(&self, timing: &[&str]) -> Process {
+        Process::spawn(self.command("kube-controller-manager").args(timing).args([
+            &format!("--kubeconfig={}", self.admin.kubeconfig().display()),
+            "--controllers=ttl",
+            "--leader-elect-resource-name=descheduler",
+            "--secure-port=0",
+            "-v=4",
+        ]))
+    }
+
     pub fn start_scheduler(&mut self, profile: &Value) {
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",

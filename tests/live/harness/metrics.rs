@@ -3,6 +3,13 @@
 pub struct Metrics(pub(super) String);
 
 impl Metrics {
+    /// The series with this name and no labels.
+    #[track_caller]
+    pub fn value(&self, name: &str) -> f64 {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
+        value.unwrap_or_else(|| panic!("no {name} in {self}"))
+    }
+
     /// The sum of the series with this name that have all these labels, or 0 if there is none.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let value = |line: &str| {

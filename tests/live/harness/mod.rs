@@ -3,25 +3,31 @@
 //! Tests are synchronous. They wait for a condition with [`until`], and dropping a value ends what it started.
 
 mod audit;
+mod certificate;
 mod client;
 mod cluster;
 mod control_plane;
 mod kubelets;
 mod metrics;
+mod mount;
 mod node;
 mod pod;
 mod port;
 mod process;
 mod rebalancer;
 mod role;
+mod stand_in;
 mod user;
 mod wait;
 mod workload;
 
+pub use certificate::Certificate;
 pub use cluster::Cluster;
+pub use mount::Mount;
 pub use node::Node;
-pub use rebalancer::Rebalancer;
+pub use rebalancer::{Rebalancer, Running};
 pub use role::{KINDS_READ, Role};
+pub use stand_in::StandIn;
 pub use user::User;
 pub use wait::{until, until_some};
 pub use workload::Workload;

@@ -85,11 +85,15 @@ pub struct Running {
 }
 
 impl Running {
+    /// Of the metrics server.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.invocation.metrics_port.as_ref().expect("only the loop serves metrics"))
+    }
+
     /// Waits until the metrics server answers 200 at this path.
     #[track_caller]
     pub fn get(&mut self, path: &str) -> String {
-        let port = self.invocation.metrics_port.as_ref().expect("only the loop serves metrics");
-        let client = Client::new(&format!("https://127.0.0.1:{port}"), None);
+        let client = Client::new(&format!("https://{}", self.address()), None);
         until_some(&format!("{path} answers 200"), || {
             self.process.assert_running();
             client.text(path)

@@ -52,6 +52,11 @@ impl Role {
         Self(reads.chain([("create", "pods/eviction"), ("create", "events.events.k8s.io")]).collect())
     }
 
+    pub fn electing(mut self) -> Self {
+        self.0.extend(["get", "create", "update"].map(|verb| (verb, "leases.coordination.k8s.io")));
+        self
+    }
+
     pub fn without(mut self, verb: &str, kind: &str) -> Self {
         let index = self.0.iter().position(|&rule| rule == (verb, kind)).expect("the role has that rule");
         self.0.remove(index);
