@@ -277,3 +277,39 @@ fn with_json_logging_every_line_is_json() {
 fn version_is_a_command_too() {
     assert_eq!(Shell::with(&[]).run("version").output(), concat!("rebalancer ", env!("CARGO_PKG_VERSION"), "\n"));
 }
+
+#[test]
+fn the_starter_validates_and_a_bad_policy_gets_all_its_errors() {
+    let starter = Shell::with(&[]).run("policy init").output();
+    let bad = starter.replace("minReplicas", "minReplica").replace("Total: 20", "Total: lots");
+    let shell = Shell::with(&[("good", starter.as_bytes()), ("bad", bad.as_bytes())]);
+    let good = shell.run("policy validate good");
+    assert_eq!(good.stderr, "");
+    assert!(good.output().starts_with("good is valid, and enables RemovePodsViolatingTopologySpreadConstraint"));
+    for command in ["validate", "convert"] {
+        shell.run(&format!("policy {command} bad")).failed(2, &["did you mean `minReplicas`", "Total: lots"]);
+    }
+}
+
+#[test]
+fn only_validate_gives_advice() {
+    let shell = Shell::with(&[("p", format!("{POLICY}evictionBurst: 1").as_bytes())]);
+    assert!(shell.run("policy validate p").stderr.contains("upstream would ignore `evictionBurst`"));
+    assert_eq!(shell.run("plan --demo --policy-config-file p").stderr, "");
+}
+
+#[test]
+fn a_policy_from_stdin_converts_like_one_from_a_file() {
+    let from_file = Shell::with(&[("p", POLICY.as_bytes())]).run("policy convert p").output();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rebalancer"));
+    command.args(["policy", "convert", "-"]).write_stdin(POLICY).assert().success().stdout(from_file);
+}
+
+#[test]
+fn the_schema_and_the_completions_are_printed() {
+    let shell = Shell::with(&[]);
+    assert_eq!(shell.run("policy schema").output(), include_str!("../policies/schema.json"));
+    for name in ["bash", "zsh", "fish"] {
+        assert!(shell.run(&format!("completion {name}")).output().contains("policy-config-file"), "{name}");
+    }
+}

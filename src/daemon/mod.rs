@@ -208,6 +208,9 @@ impl<'a> Daemon<'a> {
     }
 
     async fn plan_and_evict(&mut self, began: Instant, trace: &Trace) -> Result<(), Error> {
+        if self.stop.run_until_cancelled(self.api.measure(&self.policy.usage)).await.is_none() {
+            return Ok(());
+        }
         let Some(plan) = self.evictor.snapshot(&self.api).map(|snapshot| self.plan(&snapshot, trace)) else {
             self.metrics.record_cycle(false, &[], began.elapsed(), cluster::now());
             return Err(Error::Stale);

@@ -12,6 +12,7 @@ use super::{Cluster, Reply};
 use crate::cluster::{self, Cache, Client, Response, path_segment};
 use crate::model::Time;
 use crate::plan::{Eviction, Subject};
+use crate::policy::UsagePlan;
 use crate::snapshot::Objects;
 use crate::text::printable;
 
@@ -31,6 +32,13 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn new(client: Client, cache: Cache) -> Self {
         Self { client, cache, events: TaskTracker::new(), has_warned_of_events: Arc::default() }
+    }
+
+    /// Reads usage, which then goes with the objects until it is read again.
+    pub(crate) async fn measure(&self, usage: &UsagePlan) {
+        if !usage.sources.is_empty() {
+            self.cache.measure(cluster::usage::read(&self.client, usage).await);
+        }
     }
 
     /// Sends an Event in the background. A lost one is worth a warning, and no more.

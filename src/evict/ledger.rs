@@ -135,7 +135,7 @@ impl Flight {
             replicas.iter().filter(|pod| !self.known.contains(&pod.uid) && has_arrived(pod)).collect();
         let awaited =
             self.evictions.iter().filter(|own| own.landing.outcome != Outcome::NotReplaced).skip(arrivals.len());
-        let stand_ins: Vec<Pod> = awaited.map(|own| replacement_of(&own.victim, now)).collect();
+        let stand_ins: Vec<Pod> = awaited.map(|own| replacement_of(own, now)).collect();
         let is_victim = |pod: &Pod| self.evictions.iter().any(|own| own.victim.uid == pod.uid);
         self.stage = if !stand_ins.is_empty() || arrivals.iter().any(|pod| pod.node.is_none()) {
             Stage::Scheduling
@@ -169,17 +169,17 @@ impl Eviction {
     }
 }
 
-fn replacement_of(victim: &Pod, now: Time) -> Pod {
+fn replacement_of(eviction: &Eviction, now: Time) -> Pod {
     Pod {
         uid: "".into(),
         node: None,
-        nominated: None,
+        nominated: eviction.landing.nodes.first().map(|node| Name::new(node)),
         phase: Phase::Pending,
         ready: false,
         ready_changed: None,
         created: now,
         started: None,
         deleted: None,
-        ..victim.clone()
+        ..(*eviction.victim).clone()
     }
 }

@@ -231,6 +231,26 @@ async fn room_is_kept_for_a_replacement_that_does_not_exist_yet() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_node_is_relieved_in_full_although_the_first_move_fills_the_underused_one() {
+    let mut run = Run::new(&World::new("a1 b1").app("web", "a1 a1 a1 a1", "").cpu("web-*", "1"), "");
+    run.policy = policy(&[(crate::testing::LOW, "thresholds: {cpu: 20}, targetThresholds: {cpu: 50}")], "");
+    assert_eq!(fates(&run.cycle().await), "evicted evicted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_is_not_emptied_once_a_pod_has_come_that_cannot_leave() {
+    let world = World::new("a1 a2").app("busy", &"a1 ".repeat(20), "").app("web", "a2", "");
+    let mut run = Run::new(&world, "");
+    run.policy = policy(&[(crate::testing::HIGH, "thresholds: {cpu: 20}")], "");
+    let plan = run.plan();
+    let later = world.app("pet", "a2", "metadata: {ownerReferences: null}").objects();
+    run.cluster.after(Duration::ZERO, move |objects| *objects = later);
+    let attempts = run.carry_out(&plan).await;
+    assert_eq!(fates(&attempts), "skipped");
+    assert!(attempts[0].detail.as_ref().unwrap().starts_with("pet-0 cannot leave"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_pods_failure_does_not_stop_the_rest() {
     let failures = [Reply::Denied("no".into()), Reply::Lost("500".into()), Reply::Forbidden("role".into())];
     let mut run = Run::new(&draining(4), "").answering(failures);

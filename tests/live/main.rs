@@ -1,4 +1,4 @@
-//! Tests of the binary against a real control plane on loopback. Only the kubelets are a stand-in.
+//! Tests of the binary against a real control plane on loopback. Only the kubelets and metrics-server are stand-ins.
 //!
 //! `tests/run` installs the control plane and runs the core; `tests/run --all` adds the tests marked slow.
 //! Once it is installed, `cargo test --test live -- --include-ignored NAME` runs one test.
@@ -17,4 +17,5 @@ mod scheduler_config;
 mod serving;
 mod snapshots;
 mod traces;
+mod usage;
 mod zones;

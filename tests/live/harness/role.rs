@@ -57,6 +57,11 @@ impl Role {
         self
     }
 
+    pub fn with(mut self, verb: &'static str, kind: &'static str) -> Self {
+        self.0.push((verb, kind));
+        self
+    }
+
     pub fn without(mut self, verb: &str, kind: &str) -> Self {
         let index = self.0.iter().position(|&rule| rule == (verb, kind)).expect("the role has that rule");
         self.0.remove(index);
