@@ -152,7 +152,12 @@ fn a_broken_credential_is_not_printed() {
     let exec = |script: &str| {
         format!("exec: {{apiVersion: client.authentication.k8s.io/v1, command: /bin/sh, args: [-c, '{script}']}}")
     };
-    for user in ["token: [s3cret".to_owned(), exec("echo s3cret; exit 3"), exec("echo s3cret")] {
+    for user in [
+        "token: [s3cret".to_owned(),
+        r#"token: "s3cret\nmore""#.to_owned(),
+        exec("echo s3cret; exit 3"),
+        exec("echo s3cret"),
+    ] {
         let ran = Shell::with(&[("current", dead_cluster(&user).0.as_bytes())]).run("plan -v=9");
         ran.failed(1, &["kubeconfig"]);
         assert!(!ran.stderr.contains("s3cret"), "{}", ran.stderr);

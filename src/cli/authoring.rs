@@ -47,7 +47,7 @@ impl Authoring {
             }
             Self::Convert { file } => {
                 // serde_yaml would leave a name such as `no` unquoted, to be read back as a boolean.
-                serde_saphyr::to_string(&input::policy_file(&file, registry, Severity::Warning)?.canonical)?
+                serde_saphyr::to_string(&input::policy_file(&file, registry, Severity::Note)?.canonical)?
             }
             Self::Schema => {
                 serde_json::to_string_pretty(&policy::schema::of(registry)).map_err(io::Error::from)? + "\n"

@@ -81,9 +81,9 @@ pub(super) fn small_text(path: &Path) -> Result<String, Failure> {
 
 fn show(mut diagnostics: Vec<Diagnostic>) {
     diagnostics.sort_by_key(|diagnostic| !diagnostic.is_error());
-    diagnostics.iter().take(MOST_DIAGNOSTICS).flat_map(Diagnostic::lines).for_each(|line| complain(&line));
+    diagnostics.iter().take(MOST_DIAGNOSTICS).for_each(|each| complain(each.is_error(), each.lines()));
     if diagnostics.len() > MOST_DIAGNOSTICS {
-        complain(&format!("… and {} more", diagnostics.len() - MOST_DIAGNOSTICS));
+        complain(false, [format!("… and {} more", diagnostics.len() - MOST_DIAGNOSTICS)]);
     }
 }
 

@@ -7,7 +7,7 @@ mod input;
 mod policy_file;
 mod table;
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use args::{Cli, Command, Connection, Format};
@@ -50,11 +50,7 @@ pub fn run(registry: &Registry) -> ExitCode {
         Err(Failure::Running(message)) => (1, message),
         Err(Failure::Usage(message)) => (2, message),
     };
-    if telemetry::logs_are_json() {
-        tracing::error!("{}", printable(&message));
-    } else {
-        complain(&format!("error: {message}"));
-    }
+    complain(true, [format!("error: {message}")]);
     ExitCode::from(status)
 }
 
@@ -156,7 +152,7 @@ impl Connection {
 
 fn print(report: &Report, format: Format) -> io::Result<()> {
     to_stdout(|out| match format {
-        Format::Table => out.write_all(table::render(report, io::stdout().is_terminal()).as_bytes()),
+        Format::Table => out.write_all(table::render(report, table::terminal_width()).as_bytes()),
         Format::Yaml => {
             serde_yaml::to_string(report).map_err(io::Error::other).and_then(|text| out.write_all(text.as_bytes()))
         }
@@ -175,10 +171,12 @@ fn to_stdout(write: impl FnOnce(&mut BufWriter<io::StdoutLock<'_>>) -> io::Resul
     }
 }
 
-/// Unlike `eprintln!`, it survives a closed stderr.
-fn complain(line: &str) {
-    if telemetry::logs_are_json() {
-        return tracing::warn!("{}", printable(line));
+/// One message, of one or more lines. Unlike `eprintln!`, it survives a closed stderr.
+fn complain(is_error: bool, lines: impl IntoIterator<Item = String>) {
+    let lines: Vec<String> = lines.into_iter().map(|line| printable(&line)).collect();
+    match telemetry::logs_are_json() {
+        true if is_error => tracing::error!("{}", lines.join(" ")),
+        true => tracing::warn!("{}", lines.join(" ")),
+        false => drop(writeln!(io::stderr(), "{}", lines.join("\n"))),
     }
-    writeln!(io::stderr(), "{}", printable(line)).ok();
 }

@@ -12,9 +12,12 @@ use crate::text::printable;
 const MOST_ENTRIES: usize = 15;
 const MOST_NAMES: usize = 3;
 
-/// A terminal gets long lists summarised and lines wrapped. Anything else gets everything.
-pub(super) fn render(report: &Report, is_terminal: bool) -> String {
-    let mut page = Page { text: String::new(), is_terminal };
+/// Prose that would get fewer columns than this goes on lines of its own.
+const NARROWEST_PROSE: usize = 36;
+
+/// A terminal, whose width is given, gets long lists summarised and lines wrapped. Anything else gets everything.
+pub(super) fn render(report: &Report, terminal: Option<u16>) -> String {
+    let mut page = Page { text: String::new(), terminal };
     let Plan { evictions, balance, held, fine, examined, notes, .. } = &report.plan;
     page.evictions(evictions, report.results.is_some());
     page.section(
@@ -46,7 +49,7 @@ type Entry = Vec<Vec<String>>;
 
 struct Page {
     text: String,
-    is_terminal: bool,
+    terminal: Option<u16>,
 }
 
 impl Page {
@@ -108,7 +111,7 @@ impl Page {
     }
 
     fn names<'a>(&self, subjects: impl ExactSizeIterator<Item = &'a Subject>) -> String {
-        let (all, shown) = (subjects.len(), if self.is_terminal { MOST_NAMES } else { usize::MAX });
+        let (all, shown) = (subjects.len(), if self.terminal.is_some() { MOST_NAMES } else { usize::MAX });
         let names = subjects.take(shown).map(|subject| format!("{} on {}", name(subject), subject.node)).join(", ");
         if all > shown { format!("{names} and {} more", all - shown) } else { names }
     }
@@ -122,11 +125,11 @@ impl Page {
     }
 
     fn table(&mut self, header: &[&str], entries: impl ExactSizeIterator<Item = Entry>) {
-        let (all, shown) = (entries.len(), if self.is_terminal { MOST_ENTRIES } else { usize::MAX });
+        let (all, shown) = (entries.len(), if self.terminal.is_some() { MOST_ENTRIES } else { usize::MAX });
         let header = (!header.is_empty()).then(|| header.iter().map(|title| title.to_string()).collect());
         let rows = header.into_iter().chain(entries.take(shown).flatten());
         let rows: Vec<Vec<String>> = rows.map(|row| row.iter().map(printable).collect()).collect();
-        self.text += &if self.is_terminal { wrapped(rows) } else { aligned(&rows) };
+        self.text += &self.terminal.map_or_else(|| aligned(&rows), |width| fitted(&rows, width));
         if all > shown {
             self.line(&format!("  … and {} more; pipe the output, or use -o json, to see all", all - shown));
         }
@@ -138,12 +141,30 @@ impl Page {
     }
 }
 
-fn wrapped(rows: Vec<Vec<String>>) -> String {
+fn fitted(rows: &[Vec<String>], width: u16) -> String {
+    if leading_widths(rows).iter().map(|own| own + 2).sum::<usize>() + NARROWEST_PROSE <= width.into() {
+        return wrapped(rows, 2, width);
+    }
+    let stacked = rows.iter().filter_map(|row| row.split_last()).map(|(prose, names)| {
+        let heading = if names.is_empty() { String::new() } else { format!("  {}\n", names.join("  ")) };
+        heading + &wrapped(&[vec![prose.clone()]], 6, width)
+    });
+    stacked.collect()
+}
+
+/// The width of stdout, if it is a terminal.
+pub(super) fn terminal_width() -> Option<u16> {
+    let table = Table::new();
+    table.is_tty().then(|| table.width().filter(|&width| width > 0).unwrap_or(80))
+}
+
+fn wrapped(rows: &[Vec<String>], indent: u16, width: u16) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).add_rows(rows);
+    table.set_width(width);
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).add_rows(rows.to_vec());
     let last = table.column_count().saturating_sub(1);
     for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((2, 0));
+        column.set_padding((indent, 0));
         // Names are for copying, so only the prose in the last column wraps.
         if index < last {
             column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
@@ -154,8 +175,7 @@ fn wrapped(rows: Vec<Vec<String>>) -> String {
 
 /// The last column is not padded: one row of thousands of names would make every row as long.
 fn aligned(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
-    let widths: Vec<usize> = (0..rows.first().map_or(0, |row| row.len() - 1)).filter_map(width).collect();
+    let widths = leading_widths(rows);
     let mut text = String::new();
     for row in rows {
         for (column, cell) in row.iter().enumerate() {
@@ -165,6 +185,12 @@ fn aligned(rows: &[Vec<String>]) -> String {
         text.push('\n');
     }
     text
+}
+
+/// Of all columns but the last.
+fn leading_widths(rows: &[Vec<String>]) -> Vec<usize> {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    (0..rows.first().map_or(0, |row| row.len() - 1)).filter_map(width).collect()
 }
 
 /// In the order in which each key first appears.
@@ -211,5 +237,31 @@ fn describe(landing: &Landing) -> String {
         Outcome::NotReplaced => "not replaced".to_owned(),
         Outcome::Unknown if nodes.is_empty() => "unknown".to_owned(),
         Outcome::Unknown => format!("unknown; perhaps {nodes}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{TAINTS, World};
+
+    fn drain(node: &str, replicas: usize) -> Report {
+        let world = World::new(&format!("{node} b1")).taint(node).app("web", &format!("{node} ").repeat(replicas), "");
+        Report { plan: world.plan(&[(TAINTS, "")], ""), results: None }
+    }
+
+    #[test]
+    fn only_a_terminal_gets_a_summary() {
+        let moves = |terminal: Option<u16>| render(&drain("a1", 20), terminal).matches("shop/web-").count();
+        assert_eq!([moves(None), moves(Some(120))], [20, 15]);
+        assert!(render(&drain("a1", 20), Some(120)).contains("… and 5 more"));
+    }
+
+    #[test]
+    fn long_names_stay_whole_and_leave_the_reason_readable() {
+        let node = "ip-10-100-142-211.eu-central-1.compute.internal";
+        let text = render(&drain(node, 2), Some(80));
+        assert!(text.contains(node) && text.contains("it does not tolerate its node's taint"), "{text}");
+        assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
     }
 }

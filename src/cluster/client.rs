@@ -11,6 +11,7 @@ use itertools::Itertools;
 use kube::client::{AuthError, Body};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::{Bucket, Rate};
@@ -86,6 +87,9 @@ impl Client {
                 kube::Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?
             }
         };
+        if config.auth_info.token.as_ref().is_some_and(|token| !is_sendable(token.expose_secret())) {
+            return Err(Error::Configure("the kubeconfig's token has a line break or a control character".to_owned()));
+        }
         // kube would repeat every 429, and a disruption budget's refusal is one.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -207,6 +211,11 @@ impl Client {
             status => Error::Status { server, action, status, message: response.message() },
         }
     }
+}
+
+/// kube panics on a token that cannot be a header.
+pub(super) fn is_sendable(token: &str) -> bool {
+    header::HeaderValue::from_str(token).is_ok()
 }
 
 /// An error with its causes, less those that could quote a credential.

@@ -71,6 +71,9 @@ async fn list<T, C: Default + Extend<T>>(
                 if page.metadata.r#continue.is_empty() {
                     return Ok((items, page.metadata.resource_version));
                 }
+                if page.metadata.r#continue == token {
+                    return Err(client.undecodable(&action, &"it gave the same page again"));
+                }
                 (token, failures) = (page.metadata.r#continue, 0);
             }
             // The token that comes with this reply would resume at a later instant.
@@ -116,9 +119,7 @@ where
     let found: BTreeSet<Kind> = read.iter().map(|&(kind, _)| kind).collect();
     if found.len() < Kind::VARIANTS.len() {
         let missing = rules(Kind::VARIANTS.iter().copied().filter(|kind| !found.contains(kind)));
-        tracing::warn!(
-            "some kinds cannot be read, so more is inferred and more pods are held back; add the rules {missing}"
-        );
+        tracing::warn!("some kinds cannot be read, so plans are less exact; add the rules {missing}");
     }
     Ok(read)
 }

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::client::explain;
+use super::client::{explain, is_sendable};
 use super::{Client, path_segment};
 use crate::model::quantity;
 use crate::policy::{Prometheus, UsagePlan};
@@ -143,7 +143,8 @@ async fn connect(cluster: &Client, prometheus: &Prometheus) -> Result<kube::Clie
         );
         let secret: Secret = get(cluster, &path, "get its token", &rule).await?;
         let token = secret.data.and_then(|mut data| String::from_utf8(data.remove(TOKEN_KEY)?.0).ok());
-        let token = token.ok_or_else(|| format!("Secret {namespace}/{name} has no {TOKEN_KEY}"))?;
+        let token = token.filter(|token| is_sendable(token.trim()));
+        let token = token.ok_or_else(|| format!("Secret {namespace}/{name} has no {TOKEN_KEY} of one line"))?;
         (config.auth_info.token, config.auth_info.token_file) = (Some(token.trim().into()), None);
     }
     kube::Client::try_from(config).map_err(|error| explain(&error))

@@ -13,10 +13,10 @@ const LEFTOVERS: [&str; 5] = ["tracing", "metadata", "weight", "apiVersion", "ki
 pub(crate) enum Severity {
     Error,
     Warning,
-    /// A warning that only `policy validate` gives.
+    /// A warning that only the `policy` commands give.
     #[strum(to_string = "warning")]
     Advice,
-    /// What upstream would make of it; also for `policy validate`.
+    /// What upstream would make of it; also for those alone.
     Note,
 }
 
@@ -91,8 +91,12 @@ impl Findings {
         self.add(Finding { severity: Severity::Note, ..Finding::error(node.at, cause, suggestion) });
     }
 
-    pub(crate) fn has_errors(&self) -> bool {
-        self.found.borrow().iter().any(|finding| finding.severity == Severity::Error)
+    pub(crate) fn unknown_key(&self, at: Position, cause: String, suggestion: &str) {
+        self.add(Finding { severity: self.unknown_keys, ..Finding::error(at, cause, suggestion) });
+    }
+
+    pub(crate) fn errors(&self) -> usize {
+        self.found.borrow().iter().filter(|finding| finding.severity == Severity::Error).count()
     }
 
     pub(crate) fn has_ignored(&self, key: &str, node: &Node) -> bool {
@@ -131,18 +135,26 @@ impl Findings {
 
     /// Whether to read an entry of a map whose keys are `known`. If not, says why.
     pub(crate) fn admits(&self, key: &str, node: &Node, known: &[&str]) -> bool {
-        if node.value == Value::Null {
+        if node.value == Value::Null && key.contains([':', '=']) {
+            self.error(
+                node,
+                format!("`{key}` is read as one key without a value"),
+                "write `key: value`, with a space after the colon",
+            );
+        } else if node.value == Value::Null {
             self.warn(node, format!("`{key}` has no value, and is ignored"), "remove it, or give it a value");
         } else if known.contains(&key) {
             return true;
         } else if LEFTOVERS.contains(&key) || (key == "includeSoftConstraints" && node.value == Value::Bool(false)) {
             self.warn(node, format!("`{key}` has no effect here"), "remove it");
         } else {
-            let suggestion = (self.relocate)(key, known).unwrap_or_else(|| closest(key, known.iter().copied()));
-            self.add(Finding {
-                severity: self.unknown_keys,
-                ..Finding::error(node.at, format!("unknown key `{key}`"), suggestion)
-            });
+            let choices = || known.iter().copied();
+            let suggestion = misspelt(key, choices(), 0.75).or_else(|| (self.relocate)(key, known));
+            self.unknown_key(
+                node.at,
+                format!("unknown key `{key}`"),
+                &suggestion.unwrap_or_else(|| closest(key, choices())),
+            );
         }
         self.ignored.borrow_mut().insert((node.at, key.to_owned()));
         false
@@ -152,12 +164,15 @@ impl Findings {
 /// Suggests the choice that a word most likely misspells, or else lists them all.
 pub(crate) fn closest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<&str> = choices.into_iter().collect();
+    misspelt(word, choices.iter().copied(), 0.65).unwrap_or_else(|| match choices[..] {
+        [] => "remove it".to_owned(),
+        _ => format!("use one of: {}", choices.join(", ")),
+    })
+}
+
+fn misspelt<'a>(word: &str, choices: impl Iterator<Item = &'a str>, least_likeness: f64) -> Option<String> {
     let word: String = word.to_lowercase().chars().take(100).collect();
     let likeness = |choice: &str| strsim::normalized_damerau_levenshtein(&word, &choice.to_lowercase());
-    let best = choices.iter().map(|choice| (likeness(choice), choice)).max_by(|a, b| a.0.total_cmp(&b.0));
-    match best {
-        Some((likeness, choice)) if likeness >= 0.65 => format!("did you mean `{choice}`?"),
-        Some(_) => format!("use one of: {}", choices.join(", ")),
-        None => "remove it".to_owned(),
-    }
+    let (likeness, choice) = choices.map(|choice| (likeness(choice), choice)).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (likeness >= least_likeness).then(|| format!("did you mean `{choice}`?"))
 }

@@ -81,20 +81,21 @@ pub(crate) struct Reader<'a> {
 impl Findings {
     /// Reads the value of `key`. The result may lack parts whose errors were recorded.
     pub(crate) fn read<T: DeserializeOwned>(&self, key: &str, node: &Node) -> Option<T> {
-        self.read_with(key, node, |reader| T::deserialize(reader))
+        self.read_with(key, node, |reader| T::deserialize(reader)).map(|(value, _)| value)
     }
 
+    /// Also says whether the value is whole.
     pub(crate) fn read_with<T>(
         &self,
         key: &str,
         node: &Node,
         read: impl Fn(Reader<'_>) -> Result<T, Error>,
-    ) -> Option<T> {
+    ) -> Option<(T, bool)> {
         let mut skipped = Vec::new();
         while skipped.len() < MOST_ERRORS_IN_A_VALUE {
             let reader = Reader { node, key, findings: self, skipped: &skipped };
             let error = match reader.blaming(&read) {
-                Ok(value) => return Some(value),
+                Ok(value) => return Some((value, skipped.is_empty())),
                 Err(error) => error,
             };
             let (at, culprit) = error.culprit.unwrap_or((node.at, address(node)));

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::ledger::Ledger;
 use super::{Attempt, Cluster, Evictor, Fate, Listener, Reply};
 use crate::cluster::election::Leadership;
-use crate::model::duration;
+use crate::model::{Time, duration};
 use crate::plan::{self, Config, Eviction, Hold};
 
 /// The shortest time between rounds.
@@ -53,6 +53,7 @@ pub(super) struct Cycle<'a, C> {
     cluster: &'a C,
     config: &'a Config,
     listener: Listener<'a>,
+    planned_at: Time,
     ledger: Ledger,
     waiting: Vec<Waiting>,
     under_way: Vec<Eviction>,
@@ -81,6 +82,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             cluster,
             config,
             listener,
+            planned_at: cluster.now(),
             ledger: Ledger::default(),
             waiting: waiting.collect(),
             under_way: Vec::new(),
@@ -152,7 +154,8 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         let snapshot = self.ledger.snapshot(objects, self.cluster.now());
         let (due, later): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.waiting).into_iter().partition(|waiting| waiting.not_before <= now);
-        let recheck = plan::recheck(&snapshot, self.config, due.iter().map(|waiting| &waiting.eviction), tokens);
+        let recheck =
+            plan::recheck(&snapshot, self.config, due.iter().map(|waiting| &waiting.eviction), self.planned_at, tokens);
         self.waiting = later;
         // Here, because a recheck can take long.
         if self.is_interrupted(bounds) {
@@ -164,6 +167,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             self.ledger.enter(eviction, &snapshot);
             self.under_way.push(eviction.clone());
         }
+        let mut in_need_of_room = Vec::new();
         for waiting in due {
             let victim = &waiting.eviction.victim;
             if recheck.evictions.iter().any(|eviction| eviction.victim.uid == victim.uid) {
@@ -172,15 +176,19 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             match recheck.holds.get(&victim.uid) {
                 _ if !snapshot.objects.has_running(victim) => self.settle_gone(&waiting.eviction),
                 None if recheck.is_cut_short => self.waiting.push(Waiting { blocked: None, ..waiting }),
-                hold => self.wait_or_end(waiting, hold),
+                Some(hold) if hold.depends_on_layout() => in_need_of_room.push((waiting, hold)),
+                hold => self.wait_or_end(waiting, hold, false),
             }
         }
+        // The moves that still wait may be the ones that make way for these.
+        let will_shift = self.ledger.is_shifting() || !self.waiting.is_empty();
+        in_need_of_room.into_iter().for_each(|(waiting, hold)| self.wait_or_end(waiting, Some(hold), will_shift));
         self.idle = recheck.evictions.is_empty().then_some((revision, now));
         recheck.evictions
     }
 
     /// Waits only for this cycle's own evictions. Nothing else is known to clear up in time.
-    fn wait_or_end(&mut self, waiting: Waiting, hold: Option<&Hold>) {
+    fn wait_or_end(&mut self, waiting: Waiting, hold: Option<&Hold>, will_shift: bool) {
         let (ledger, eviction) = (&self.ledger, &waiting.eviction);
         let (may_clear, attempt) = match hold {
             None => (
@@ -193,9 +201,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             Some(hold @ (Hold::Budget(_) | Hold::BudgetSpent(_))) => {
                 (ledger.charges(eviction), Attempt::held(eviction, Fate::Deferred, hold))
             }
-            Some(hold) => {
-                (hold.depends_on_layout() && ledger.is_shifting(), Attempt::held(eviction, Fate::Skipped, hold))
-            }
+            Some(hold) => (will_shift, Attempt::held(eviction, Fate::Skipped, hold)),
         };
         if may_clear {
             self.waiting.push(Waiting { blocked: Some(attempt), ..waiting });

@@ -81,7 +81,7 @@ impl Ledger {
         let mut expected = Vec::new();
         for ((namespace, owner), flight) in &mut self.0 {
             let replicas: Vec<&Pod> = objects.pods_in(namespace).filter(|pod| pod.owner == *owner).collect();
-            expected.extend(flight.advance(&replicas, now));
+            expected.extend(flight.advance(&replicas, &objects, now));
         }
         for eviction in self.0.values().flat_map(|flight| &flight.evictions) {
             eviction.assume(&mut objects, now);
@@ -129,7 +129,7 @@ impl Ledger {
 
 impl Flight {
     /// Updates the stage, and returns stand-ins for the replacements that do not exist yet.
-    fn advance(&mut self, replicas: &[&Pod], now: Time) -> Vec<Pod> {
+    fn advance(&mut self, replicas: &[&Pod], objects: &Objects, now: Time) -> Vec<Pod> {
         let has_arrived = |pod: &Pod| pod.is_live() || (pod.phase == Phase::Succeeded && pod.created >= self.began);
         let arrivals: Vec<&&Pod> =
             replicas.iter().filter(|pod| !self.known.contains(&pod.uid) && has_arrived(pod)).collect();
@@ -139,7 +139,7 @@ impl Flight {
         let is_victim = |pod: &Pod| self.evictions.iter().any(|own| own.victim.uid == pod.uid);
         self.stage = if !stand_ins.is_empty() || arrivals.iter().any(|pod| pod.node.is_none()) {
             Stage::Scheduling
-        } else if replicas.iter().any(|pod| is_victim(pod) && !pod.is_finished()) {
+        } else if replicas.iter().any(|pod| is_victim(pod) && !pod.is_finished() && objects.has_kubelet(pod)) {
             Stage::Leaving
         } else if arrivals.iter().any(|pod| pod.is_live() && !pod.ready) {
             Stage::Starting

@@ -251,6 +251,45 @@ async fn a_node_is_not_emptied_once_a_pod_has_come_that_cannot_leave() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_move_waits_for_a_replacement_whose_room_it_could_take_or_that_could_take_its_own() {
+    let two = |api: &str, web: &str| {
+        World::new("a1 b1 c1").taint("a1").app("api", "a1", "").app("web", "a1", "").cpu("api-*", api).cpu("web-*", web)
+    };
+    // Left to itself, web would choose b1, the only node that holds api.
+    let overtaking = two("3", "1500m").patch("c1", "status: {allocatable: {cpu: 2}}");
+    // api may land on either node, and web needs c1.
+    let tied = two("3", "3").patch("web-0", "spec: {nodeSelector: {kubernetes.io/hostname: c1}}");
+    for (world, second) in [(overtaking, 600), (tied, 600), (two("1", "1"), 0)] {
+        let mut run = Run::new(&world, "");
+        assert_eq!(fates(&run.cycle().await), "evicted evicted");
+        assert_eq!(run.times(), [0, second]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_on_which_an_earlier_replacement_may_land_is_emptied_only_if_it_does_not() {
+    let placed = [("one", "a1"), ("two", "a2"), ("three", "a2"), ("four", "a3"), ("five", "a3")];
+    let world = placed.into_iter().fold(World::new("a1 a2 a3"), |world, (app, node)| world.app(app, node, ""));
+    for (landing, expected) in [("a2", "evicted evicted evicted"), ("a3", "evicted skipped skipped")] {
+        let mut run = Run::new(&world, "");
+        run.policy = policy(&[(crate::testing::HIGH, "thresholds: {cpu: 20}")], "");
+        run.cluster.lands_on = Some(landing);
+        assert_eq!(fates(&run.cycle().await), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_waits_for_the_paced_moves_that_make_room_for_it() {
+    let zones = |app: &str| crate::testing::spread(&[(crate::model::ZONE, "")]).replace("web", app);
+    let world = World::new("a1 b1").app("api", "a1 a1", &zones("api")).app("web", "b1 b1 b1 b1", &zones("web"));
+    let world = world.cpu("api-*", "1500m").cpu("web-*", "1").patch("a1", "status: {allocatable: {cpu: 8}}");
+    let mut run = Run::new(&world, "");
+    run.policy = policy(&[(crate::testing::SPREAD, "")], "");
+    assert_eq!(run.plan().victims(), ["web-0", "web-1", "api-0"]);
+    assert_eq!(fates(&run.cycle().await), "evicted evicted evicted");
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_pods_failure_does_not_stop_the_rest() {
     let failures = [Reply::Denied("no".into()), Reply::Lost("500".into()), Reply::Forbidden("role".into())];
     let mut run = Run::new(&draining(4), "").answering(failures);

@@ -37,6 +37,15 @@ impl Resources {
         self.combine(other, i64::saturating_add);
     }
 
+    /// The first of these amounts that does not fit beside what is used.
+    pub(crate) fn lacking(&self, used: &Self, allocatable: &Self) -> Option<&str> {
+        let others = self.others().map(|(name, amount)| (name.as_str(), amount));
+        let mut wanted = [("cpu", self.cpu), ("memory", self.memory)].into_iter().chain(others);
+        wanted
+            .find(|&(name, amount)| amount > 0 && amount > allocatable.get(name) - used.get(name))
+            .map(|(name, _)| name)
+    }
+
     /// Keeps the larger amount of each resource.
     pub(crate) fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);

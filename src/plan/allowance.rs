@@ -89,6 +89,11 @@ impl<'a> Allowance<'a> {
         budgets.map_err(|all| Hold::OverlappingBudgets(all.map(|budget| &budget.name).join(" and ")))
     }
 
+    /// The pod's budget, if that has nothing left for a ready pod just now.
+    pub(super) fn spent_budget(&self, pod: PodId) -> Option<&'a Budget> {
+        self.budget(pod).ok().flatten().filter(|budget| budget.allowed == 0 && self.snapshot.pod(pod).is_ready())
+    }
+
     pub(super) fn check_limits(&self, pod: PodId, node: NodeId) -> Result<(), Hold> {
         let limits = self.config.limits;
         let check = |limit: Option<u32>, used: u32, hold: fn(u32) -> Hold| {

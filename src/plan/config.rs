@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::{Protections, Strategy, Window};
+use super::{Goal, Protections, Strategy, Window};
 use crate::model::{Pod, Selector, Time};
 use crate::scheduler::Profiles;
 
@@ -31,6 +31,12 @@ impl Config {
         self.background_evictions && pod.marks.evict_in_background && !pod.is_finished()
     }
 
+    /// Each enabled goal of each strategy that selects the pod.
+    pub(super) fn goals_about<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Step, Goal)> {
+        let concerned = self.steps.iter().filter(|step| step.strategy.selects(pod));
+        concerned.flat_map(|step| step.strategy.goals().into_iter().map(move |goal| (step, goal)))
+    }
+
     pub(super) fn is_open_at(&self, time: Time) -> bool {
         self.windows.is_empty() || self.windows.iter().any(|window| window.contains(time))
     }
@@ -42,6 +48,7 @@ pub(crate) struct Step {
     pub profile: String,
     pub strategy: Box<dyn Strategy>,
     pub protections: Protections,
+    pub is_builtin: bool,
 }
 
 /// Evictions in one cycle.

@@ -10,22 +10,31 @@ impl Planner<'_> {
     /// that packs. The limits may still leave some of them to later cycles.
     pub(crate) fn propose_emptying(&mut self, node: NodeId, pods: &[PodId], reason: &str) {
         self.scheduler.assumes_packing = true;
-        match self.rehearse(node, pods) {
-            Ok(()) => {
-                let accepted = pods.iter().filter(|&&pod| self.propose(pod, reason) != Verdict::Refused).count();
-                self.has_assumed_packing |= accepted > 0;
+        if let Err(hold) = self.check_arrivals(node, pods) {
+            pods.iter().for_each(|&pod| self.hold(pod, node, reason, hold.clone()));
+        } else if let Err((obstacle, hold)) = self.rehearse(node, pods) {
+            self.has_assumed_packing |= hold.depends_on_layout();
+            self.hold(obstacle, node, reason, hold);
+            // In a recheck, the planned victims have to learn why they stay.
+            if self.is_recheck() {
+                let hold = Hold::NeighbourStays(self.snapshot().pod(obstacle).name.to_string());
+                pods.iter().for_each(|&pod| self.hold(pod, node, reason, hold.clone()));
             }
-            Err((obstacle, hold)) => {
-                self.has_assumed_packing |= hold.depends_on_layout();
-                // In a recheck, the planned victims have to learn why they stay.
-                let planned = pods.iter().copied().filter(|&pod| self.is_recheck() && pod != obstacle);
-                for pod in planned.collect::<Vec<_>>() {
-                    self.hold(pod, node, reason, Hold::NeighbourStays(self.snapshot().pod(obstacle).name.to_string()));
-                }
-                self.hold(obstacle, node, reason, hold);
-            }
+        } else {
+            let accepted = pods.iter().filter(|&&pod| self.propose(pod, reason) != Verdict::Refused).count();
+            self.has_assumed_packing |= accepted > 0;
         }
         self.scheduler.assumes_packing = false;
+    }
+
+    /// A node that has gained a pod since the plan, or may be about to, is not one to empty.
+    fn check_arrivals(&self, node: NodeId, pods: &[PodId]) -> Result<(), Hold> {
+        let Some(narrowing) = &self.narrowing else { return Ok(()) };
+        let is_new = |pod: &PodId| {
+            !narrowing.victims.contains_key(pod) && self.snapshot().pod(*pod).created >= narrowing.planned_at
+        };
+        hold_if(pods.iter().any(is_new), || Hold::NodeRefilled)?;
+        hold_if(self.scheduler.may_receive_a_runner(node), || Hold::Contested)
     }
 
     /// Makes all the moves and takes them back. A recheck, which meets a node half emptied and its
@@ -38,6 +47,9 @@ impl Planner<'_> {
                 self.check_pod(pod, node)?;
                 if !self.is_recheck() {
                     self.allowance.check_availability(pod, self.goal())?;
+                    self.allowance
+                        .spent_budget(pod)
+                        .map_or(Ok(()), |budget| Err(Hold::BudgetSpent(budget.name.clone())))?;
                     let proposal = self.proposal(pod, node);
                     let (_, to) = landing::decide(&mut self.scheduler, proposal)?;
                     self.scheduler.commit(pod, to, true);

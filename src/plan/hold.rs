@@ -50,6 +50,10 @@ pub(crate) enum Hold {
     NotEvictable,
     #[error("{0} cannot leave the same node, so that cannot be emptied")]
     NeighbourStays(String),
+    #[error("pods came to its node after the plan to empty it was made")]
+    NodeRefilled,
+    #[error("a replacement that has no node yet could land where it matters")]
+    Contested,
     #[error("no eviction window is open")]
     OutsideWindow,
     #[error("its node is not ready, so the eviction could not finish")]
@@ -146,6 +150,8 @@ impl Hold {
             Self::Mirror
             | Self::Terminating
             | Self::EvictionInProgress
+            | Self::NodeRefilled
+            | Self::Contested
             | Self::NeighbourStays(_)
             | Self::NodeNotReady
             | Self::RollingOut
@@ -171,6 +177,7 @@ impl Hold {
                 | Self::NoImprovement { .. }
                 | Self::Conflict { .. }
                 | Self::LowOdds(_)
+                | Self::Contested
         )
     }
 }

@@ -50,7 +50,8 @@ pub(super) fn decide(scheduler: &mut Scheduler<'_>, proposal: Proposal<'_>) -> D
         let blocks = goal != Goal::Restart && pod.is_ready() && !config.allow_unknown_landings;
         hold_if(blocks, || Hold::UnknownLanding(unknown.clone()))?;
     }
-    let forecast = scheduler.forecast(proposal.pod, overlaps_its_replacement(pod, config));
+    let overlaps = overlaps_its_replacement(pod, config);
+    let forecast = scheduler.forecast(proposal.pod, overlaps);
     hold_if(config.migrates(pod) && forecast.waits, || {
         Hold::NoLanding("none has room while it is still running".into())
     })?;
@@ -66,6 +67,14 @@ pub(super) fn decide(scheduler: &mut Scheduler<'_>, proposal: Proposal<'_>) -> D
     if let Some(victim) = forecast.endangered.map(|victim| snapshot.pod(victim)) {
         return Err(Hold::WouldPreempt(format!("{}/{}", victim.namespace, victim.name)));
     }
+    if node.is_some()
+        && let Some(leading) = scheduler.forecast_in_the_lead(proposal.pod, overlaps)
+    {
+        hold_if(
+            !Judge::new(scheduler.layout(), proposal, &forecast).is_safe_in_any_order(scheduler, &leading),
+            || Hold::Contested,
+        )?;
+    }
     if unknown.is_some() && node.is_some() {
         landing.outcome = Outcome::Unknown;
     }
@@ -78,7 +87,7 @@ fn may_stay(layout: &Layout<'_>, pod: &Pod, node: NodeId) -> bool {
 }
 
 /// These controllers replace a pod as soon as it starts terminating. Others wait until it is gone.
-fn overlaps_its_replacement(pod: &Pod, config: &Config) -> bool {
+pub(super) fn overlaps_its_replacement(pod: &Pod, config: &Config) -> bool {
     let ends_at_once = config.grace_period_seconds.map_or(pod.spec.ends_at_once, |seconds| seconds == 0);
     config.migrates(pod)
         || (!ends_at_once && matches!(pod.owner_kind(), Some("ReplicaSet" | "ReplicationController" | "Job")))
@@ -105,8 +114,7 @@ impl<'a> Judge<'a> {
     fn new(layout: &'a Layout<'a>, proposal: Proposal<'a>, forecast: &'a Forecast<'a>) -> Self {
         let Proposal { config, pod, origin, .. } = proposal;
         let snapshot = layout.snapshot();
-        let concerned = config.steps.iter().filter(|step| step.strategy.selects(snapshot.pod(pod)));
-        let goals = concerned.flat_map(|step| step.strategy.goals().into_iter().map(move |goal| (step, goal)));
+        let goals = config.goals_about(snapshot.pod(pod));
         let is_own = |step: &Step, goal: Goal| std::ptr::eq(step, proposal.step) && goal == proposal.goal;
         let vetoes = goals.filter(|&(step, goal)| goal <= proposal.goal && !is_own(step, goal)).map(|(step, goal)| {
             let cost = step.strategy.cost(goal, layout, pod);
@@ -153,6 +161,18 @@ impl<'a> Judge<'a> {
         let outcome = if self.forecast.waits { Outcome::ScheduledAfterTermination } else { Outcome::Scheduled };
         let names = likely.iter().map(|&(node, _)| snapshot.node(node).name());
         Ok((Landing::on(outcome, names), likely.first().map(|&(node, _)| node)))
+    }
+
+    /// Whether the move stays sound however earlier replacements land, and they do if it lands first.
+    fn is_safe_in_any_order(&self, scheduler: &Scheduler<'_>, leading: &Forecast<'_>) -> bool {
+        let Proposal { config, pod, .. } = self.proposal;
+        let is_good = |node: NodeId| self.forecast.verdicts[node.index()].is_ok() && self.objection(node).is_none();
+        let leaves_their_room = match config.schedulers.of(&self.snapshot.pod(pod).spec.scheduler).fidelity {
+            Fidelity::Full => leading.top().all(is_good),
+            _ => leading.feasible.iter().all(|&(node, _)| self.forecast.verdicts[node.index()].is_ok()),
+        };
+        leaves_their_room
+            && self.forecast.feasible.iter().any(|&(node, _)| is_good(node) && !scheduler.is_contested(pod, node))
     }
 
     fn is_better(&self, node: NodeId) -> bool {

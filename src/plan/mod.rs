@@ -12,6 +12,7 @@ mod report;
 mod strategy;
 #[cfg(test)]
 mod tests;
+mod victims;
 mod window;
 
 pub(crate) use balance::Balance;
@@ -27,7 +28,11 @@ pub use strategy::{Cost, Goal, InvalidArgs, Strategy};
 use strum::VariantArray;
 pub(crate) use window::Window;
 
+use crate::model::Time;
 use crate::snapshot::{Kind, Snapshot};
+
+/// How often held moves are tried again, while other moves keep changing the layout.
+const MOST_RETRIES: usize = 3;
 
 /// Is handed each turn of a step, by its index, and must run it. It lets a caller with a clock time
 /// the strategies.
@@ -39,9 +44,15 @@ pub(crate) fn plan(snapshot: &Snapshot, config: &Config) -> Plan {
 
 pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Observer<'_>) -> Plan {
     let mut planner = Planner::new(snapshot, config, None);
-    for (step, goal) in turns(config) {
-        observer(step, &mut || planner.run(step, goal));
+    let (removals, moves): (Vec<_>, Vec<_>) = turns(config).partition(|&(_, goal)| goal == Goal::Remove);
+    moves.iter().for_each(|&(step, goal)| observer(step, &mut || planner.run(step, goal)));
+    let mut known = 0;
+    for _ in 0..MOST_RETRIES {
+        if std::mem::replace(&mut known, planner.evictions.len()) < known {
+            moves.iter().for_each(|&(step, goal)| observer(step, &mut || planner.retry(step, goal)));
+        }
     }
+    removals.iter().for_each(|&(step, goal)| observer(step, &mut || planner.run(step, goal)));
     hold_all_outside_windows(&mut planner, config);
     let moved = || planner.evictions.iter().map(|&(pod, _)| pod);
     let balance =
@@ -77,11 +88,12 @@ pub(crate) fn recheck<'a>(
     snapshot: &Snapshot,
     config: &Config,
     planned: impl Iterator<Item = &'a Eviction>,
+    planned_at: Time,
     most: usize,
 ) -> Recheck {
     let steps: HashMap<&str, usize> = planned.map(|eviction| (&*eviction.victim.uid, eviction.step)).collect();
     let victims = snapshot.pods().filter_map(|(id, pod)| Some((id, *steps.get(&*pod.uid)?))).collect();
-    let mut planner = Planner::new(snapshot, config, Some(Narrowing { victims, most }));
+    let mut planner = Planner::new(snapshot, config, Some(Narrowing { victims, most, planned_at }));
     for (step, goal) in turns(config).filter(|(step, _)| steps.values().contains(step)) {
         planner.run(step, goal);
     }
@@ -116,6 +128,10 @@ fn gaps(snapshot: &Snapshot, config: &Config) -> Vec<String> {
     let left_out = snapshot.nodes().filter(|(_, node)| !config.node_selector.matches(&node.labels)).count();
     if left_out > 0 {
         gaps.push(format!("The policy's nodeSelector leaves out {left_out} of {} nodes.", snapshot.nodes().len()));
+    }
+    let unbound = snapshot.pods().filter(|(_, pod)| pod.node.is_none() && pod.deleted.is_none()).count();
+    if unbound > 0 {
+        gaps.push(format!("Pods without a node are not examined, and there are {unbound}."));
     }
     let unread = snapshot.objects.unread_kinds().into_iter().map(Kind::resource).join(", ");
     if !unread.is_empty() {

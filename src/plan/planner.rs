@@ -1,6 +1,5 @@
 //! The planner: the only way from a strategy's wish to a move.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
@@ -11,7 +10,7 @@ use super::hold::{Hold, hold_if};
 use super::landing::{self, Proposal};
 use super::report::{Eviction, Examined, Fine, Held, Landing, Subject};
 use super::{Config, Goal, Step};
-use crate::model::{Labels, Name, Shared, Spec};
+use crate::model::{Labels, Name, Shared, Spec, Time};
 use crate::scheduler::{Layout, Scheduler};
 use crate::snapshot::{NodeId, PodId, Snapshot, WorkloadId};
 
@@ -30,24 +29,24 @@ pub(super) struct Narrowing {
     /// The step that planned each.
     pub victims: HashMap<PodId, usize>,
     pub most: usize,
+    pub planned_at: Time,
 }
 
 /// What replicas must share for one's landing to stand for the other's.
-type Likeness<'a> = (WorkloadId, NodeId, &'a Shared<Spec>, &'a Labels, &'a [Name], bool);
+type Likeness<'a> = (WorkloadId, NodeId, &'a Shared<Spec>, &'a Labels, &'a [Name], bool, Option<PodId>);
 
 /// Takes a strategy's proposals, one at a time, and answers each at once.
 #[non_exhaustive]
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
-    config: &'a Config,
+    pub(super) config: &'a Config,
     pub(super) scheduler: Scheduler<'a>,
     pub(super) allowance: Allowance<'a>,
-    narrowing: Option<Narrowing>,
-
+    pub(super) narrowing: Option<Narrowing>,
     moved: FixedBitSet,
     /// The index of the running step, and its goal.
     running: (usize, Goal),
-    /// Pods that have fitted nowhere since the layout or the running step last changed.
+    /// Landings refused since the layout or the running step last changed.
     refused: HashMap<Likeness<'a>, Hold>,
     pub(super) evictions: Vec<(PodId, Eviction)>,
     pub(super) held: BTreeMap<PodId, Held>,
@@ -58,10 +57,14 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, config: &'a Config, narrowing: Option<Narrowing>) -> Self {
+        let mut scheduler = Scheduler::examining(snapshot, &config.schedulers, &config.node_selector);
+        if narrowing.is_some() {
+            scheduler.enter_pending_pods_in_race();
+        }
         Self {
             snapshot,
             config,
-            scheduler: Scheduler::examining(snapshot, &config.schedulers, &config.node_selector),
+            scheduler,
             allowance: Allowance::new(snapshot, config, narrowing.is_some()),
             narrowing,
             has_assumed_packing: false,
@@ -81,6 +84,24 @@ impl<'a> Planner<'a> {
         self.step().strategy.propose(goal, self);
     }
 
+    /// Runs a turn again if the layout held some of its pods, since later moves may have made way.
+    pub(super) fn retry(&mut self, step: usize, goal: Goal) {
+        let (own, before) = (&self.config.steps[step], self.held.len());
+        self.held.retain(|_, Held { subject, hold, .. }| {
+            !(hold.depends_on_layout()
+                && subject.goal == goal
+                && subject.strategy == own.name
+                && subject.profile == own.profile)
+        });
+        if self.held.len() < before {
+            // What it observes is reported as it first found it.
+            let (fine, notes) = (self.fine.len(), self.notes.len());
+            self.run(step, goal);
+            self.fine.truncate(fine);
+            self.notes.truncate(notes);
+        }
+    }
+
     pub(super) fn step(&self) -> &'a Step {
         &self.config.steps[self.running.0]
     }
@@ -98,9 +119,10 @@ impl<'a> Planner<'a> {
         self.moved.contains(pod.index())
     }
 
-    /// Whether the pod serves, and is its workload's only replica.
-    pub(crate) fn is_sole_server(&self, pod: PodId) -> bool {
-        self.snapshot.pod(pod).is_ready() && self.snapshot.workload_of(pod).pods.len() == 1
+    /// How many pods the running step has taken from a node.
+    pub(crate) fn taken_from(&self, node: NodeId) -> usize {
+        let own = self.evictions.iter().filter(|(_, eviction)| eviction.step == self.running.0);
+        own.filter(|&&(pod, _)| self.snapshot.node_of(pod) == Some(node)).count()
     }
 
     /// The cluster before any move.
@@ -131,24 +153,6 @@ impl<'a> Planner<'a> {
                 && (goal == Goal::Remove || !pod.is_finished())
                 && self.step().strategy.selects(pod)
         })
-    }
-
-    /// A sort key that puts the pods whose eviction hurts least first. Use it among victims that are
-    /// equally useful.
-    pub fn harm(&self, id: PodId) -> impl Ord + use<> {
-        let pod = self.snapshot.pod(id);
-
-        let marks = &pod.marks;
-        (
-            marks.prefer_no_eviction,
-            pod.is_ready(),
-            self.is_sole_server(id),
-            pod.spec.priority,
-            pod.qos,
-            marks.deletion_cost,
-            Reverse(pod.created),
-            id,
-        )
     }
 
     /// Asks to evict one of [`Self::pods`]. The reason says what is wrong with where it is.
@@ -256,7 +260,19 @@ impl<'a> Planner<'a> {
         self.check_pod(id, origin)?;
         self.allowance.check_availability(id, self.goal())?;
 
-        let likeness = (snapshot.workload_id(id), origin, &pod.spec, &pod.labels, &*pod.claims, pod.is_ready());
+        // A resize, measured usage, or the cost of a strategy from outside can tell replicas apart.
+        let is_distinct = pod.footprint != pod.spec.demand
+            || snapshot.objects.usage.measured(pod).is_some()
+            || self.config.steps.iter().any(|step| !step.is_builtin);
+        let likeness = (
+            snapshot.workload_id(id),
+            origin,
+            &pod.spec,
+            &pod.labels,
+            &*pod.claims,
+            pod.is_ready(),
+            is_distinct.then_some(id),
+        );
         if let Some(hold) = self.refused.get(&likeness) {
             return Err(hold.clone());
         }
@@ -264,11 +280,7 @@ impl<'a> Planner<'a> {
         // Limits come last, so that they are blamed only for pods that could otherwise go.
         let decision = landing::decide(&mut self.scheduler, proposal)
             .and_then(|decision| self.allowance.check_limits(id, origin).map(|()| decision));
-        // Other refusals rest on costs, which may tell replicas apart.
-        if let Err(hold @ Hold::NoLanding(_)) = &decision {
-            self.refused.insert(likeness, hold.clone());
-        }
-        decision
+        decision.inspect_err(|hold| drop(self.refused.insert(likeness, hold.clone())))
     }
 
     fn accept(&mut self, pod: PodId, origin: NodeId, landing: Landing, to: Option<NodeId>, reason: &str) {
@@ -280,9 +292,13 @@ impl<'a> Planner<'a> {
             downtime: victim.is_ready() && !self.config.migrates(&victim) && self.allowance.health(pod).ready == 1,
             budget: self.allowance.budget(pod).ok().flatten().map(|budget| budget.name.to_string()),
             step: self.running.0,
+
             victim,
         };
         self.allowance.spend(pod, origin);
+        if let Some(to) = to.filter(|_| self.is_recheck()) {
+            self.scheduler.enter_in_race(pod, to, landing::overlaps_its_replacement(&eviction.victim, self.config));
+        }
         self.scheduler.commit(pod, to, self.narrowing.is_some());
         self.moved.insert(pod.index());
         self.refused.clear();

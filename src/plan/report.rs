@@ -53,6 +53,7 @@ pub(crate) struct Eviction {
     pub background: bool,
     #[serde(skip)]
     pub step: usize,
+
     #[serde(skip)]
     pub victim: Arc<Pod>,
 }

@@ -15,7 +15,11 @@ pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, find
     }
     for key in OWN_KEYS {
         if let Some(node) = policy.get(key) {
-            findings.note(node, format!("upstream would ignore `{key}`"), "it does no harm there");
+            findings.note(
+                node,
+                format!("upstream would ignore `{key}`"),
+                "after a switch back, it would evict without regard to it",
+            );
         }
     }
     let packs = enabled.iter().any(|each| each.step.name == PACKING);
@@ -43,11 +47,34 @@ pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, find
             );
         }
         note_namespaces(args, findings);
+        note_owner_kinds(args, findings);
+    }
+}
+
+fn note_owner_kinds(args: &Node, findings: &Findings) {
+    let lists = args.get("ownerKinds").map_or(&[][..], Node::entries).iter().map(|(_, list)| list);
+    for kind in lists.chain(args.get("excludeOwnerKinds")).flat_map(Node::items) {
+        match kind.text() {
+            Some("CronJob") => {
+                findings.warn(kind, "a CronJob owns Jobs and no pods, so this matches nothing", "write `Job`")
+            }
+            Some("Deployment") => {
+                findings.note(kind, "upstream would match nothing with `Deployment`", "write `ReplicaSet` for it")
+            }
+            _ => {}
+        }
     }
 }
 
 fn note_namespaces(args: &Node, findings: &Findings) {
     let filters = ["namespaces", "evictableNamespaces"].into_iter().filter_map(|key| args.get(key));
+    for include in
+        filters.clone().filter_map(|filter| filter.get("include").filter(|_| filter.get("exclude").is_none()))
+    {
+        if include.items().is_empty() {
+            findings.advise(include, "an empty `include` selects every namespace", "list some, or remove it");
+        }
+    }
     for name in filters.flat_map(Node::entries).flat_map(|(_, list)| list.items()) {
         if let Some(glob) = name.text().filter(|text| text.contains(['*', '?'])) {
             findings.note(

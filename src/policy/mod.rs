@@ -18,7 +18,7 @@ pub(crate) use providers::{Prometheus, UsagePlan};
 use settings::Settings;
 use wrapper::Embedded;
 
-use crate::document::{self, Diagnostic, Findings, Node, Severity, closest, fields_of};
+use crate::document::{Diagnostic, Findings, Node, Severity, closest, fields_of};
 use crate::plan::Config;
 use crate::strategy::Registry;
 
@@ -49,7 +49,7 @@ pub(crate) fn read(
     unknown_keys: Severity,
 ) -> (Option<Policy>, Vec<Diagnostic>) {
     let findings = Findings::new(unknown_keys, relocate);
-    let policy = match document::parse(text).and_then(wrapper::unwrap) {
+    let policy = match wrapper::unwrap(text, &findings) {
         Ok(embedded) => compile(&embedded, registry, &findings),
         Err(finding) => {
             findings.add(finding);
@@ -78,7 +78,7 @@ fn compile(embedded: &Embedded, registry: &Registry, findings: &Findings) -> Opt
         .filter_map(|each| each.args.get("metricsUtilization"));
     let usage = providers::compile(policy, &settings.metrics_collector, &settings.metrics_providers, users, findings);
     // A strategy that is missing only because of an error would make for wrong advice.
-    if !enabled.is_empty() || !findings.has_errors() {
+    if !enabled.is_empty() || findings.errors() == 0 {
         advice::give(policy, &enabled, registry, findings);
     }
     Some(settings.compile(enabled.into_iter().map(|each| each.step).collect(), usage, canonical::of(policy, findings)))
@@ -126,12 +126,14 @@ fn relocate(key: &str, known_here: &[&str]) -> Option<String> {
     let is_evictor_arg = fields_of::<EvictorArgs>().contains(&key);
     let place = if fields_of::<Settings>().contains(&key) && !is_evictor_arg {
         "at the top level of the policy"
-    } else if known_here.contains(&"args") && key != "params" && !key.eq_ignore_ascii_case("arg") {
+    } else if key == "namespaces" && known_here.contains(&"evictableNamespaces") {
+        return Some("this strategy calls it `evictableNamespaces`".to_owned());
+    } else if known_here.contains(&"args") && key != "params" {
         "inside this plugin's `args`, not beside it"
-    } else if known_here.contains(&"params") && key != "args" && !key.starts_with(['e', 'p']) {
+    } else if known_here.contains(&"params") && key != "args" {
         "inside this strategy's `params`, not beside it"
     } else if is_evictor_arg {
-        "in the `args` of DefaultEvictor, under a profile's `pluginConfig`"
+        "in the `args` of DefaultEvictor, under a profile's `pluginConfig`; in a v1alpha1 policy, at the top level"
     } else if key == "namespaces" {
         "in the `args` of each strategy, under a profile's `pluginConfig`"
     } else if key == "includeSoftConstraints" {

@@ -89,6 +89,7 @@ pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> 
                 profile: profile.clone(),
                 strategy,
                 protections: protections.clone(),
+                is_builtin: entry.schema.is_some(),
             };
             steps.push(Enabled { step, args: args_of(plugin) });
         }
@@ -105,6 +106,14 @@ pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> 
             );
             findings.warn(node, cause, "remove it");
         }
+    }
+    if let Some(evictor) = configured
+        .iter()
+        .find(|plugin| plugin.name == evictor::NAME)
+        .filter(|_| enabled.iter().all(|&name| name == evictor::NAME))
+    {
+        let cause = format!("this {} protects nothing, because its profile enables no strategy", evictor::NAME);
+        findings.warn(evictor.node, cause, "configure it in each profile that enables one");
     }
     for &plugin in configured.iter().filter(|plugin| plugin.name != evictor::NAME && !enabled.contains(plugin.name)) {
         let cause = format!("{} is configured but not enabled", plugin.name);
@@ -177,8 +186,9 @@ pub(super) fn report_unknown(name: &str, node: &Node, registry: &Registry, findi
 }
 
 fn build(entry: &Entry, args: &Node, findings: &Findings) -> Option<Box<dyn Strategy>> {
-    let strategy = findings.read_with("args", args, entry.build)?;
-    if let Err(invalid) = strategy.validate() {
+    let (strategy, is_whole) = findings.read_with("args", args, entry.build)?;
+    // Arguments that were dropped for an error would look missing.
+    if is_whole && let Err(invalid) = strategy.validate() {
         findings.error(args.get(&invalid.key).unwrap_or(args), invalid.cause, invalid.suggestion);
     }
     Some(strategy)

@@ -90,6 +90,13 @@ pub(super) fn compile<'a>(
     {
         findings.error(list, "`source: Prometheus` and `prometheus.url` need each other", "set both, or neither");
     }
+    if of(MetricsSource::KubernetesMetrics).count() + usize::from(collector.enabled) > 1 {
+        findings.note(
+            list,
+            "upstream would refuse KubernetesMetrics given twice",
+            "keep one provider, and no metricsCollector",
+        );
+    }
     let prometheus = of(MetricsSource::Prometheus).find_map(|provider| provider.prometheus.as_ref()).map(|server| {
         let secret = server.auth_token.as_ref().map(|token| &token.secret_reference);
         Prometheus {

@@ -125,7 +125,7 @@ impl TryFrom<String> for SelectorText {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
-#[schemars(inline)]
+#[schemars(inline, extend("minimum" = 0, "maximum" = 1))]
 struct Odds(f64);
 
 impl TryFrom<f64> for Odds {
@@ -139,7 +139,7 @@ impl TryFrom<f64> for Odds {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
-#[schemars(inline)]
+#[schemars(inline, extend("minimum" = 0.001, "maximum" = 10000))]
 struct Rate(f64);
 
 impl TryFrom<f64> for Rate {

@@ -382,3 +382,54 @@ fn the_schema_file_is_current_and_the_manual_has_every_key_in_it() {
         assert!(manual.contains(key.as_str()), "{key}");
     }
 }
+
+#[test]
+fn a_key_that_has_slipped_out_of_the_policy_is_refused() {
+    let values = format!("deschedulerPolicy:\n{}", indented(BODY, 2));
+    let parameter = "parameters: [{name: deschedulerPolicy.maxNoOfPodsToEvictTotal, value: '0'}]";
+    let cases = [
+        (format!("{values}maxNoOfPodsToEvictPerNode: 0"), 16),
+        (format!("{values}strategies: {{}}"), 16),
+        (format!("{values}{parameter}"), 16),
+        (format!("{}---\ngracePeriodSeconds: 0", clean()), 18),
+        (format!("{}  evictionBurst: 1", config_map(&clean())), 20),
+    ];
+    for (text, line) in cases {
+        assert_refused(&text, line, &["outside the policy"]);
+    }
+}
+
+#[test]
+fn copies_references_and_prose_are_not_second_policies() {
+    let values = indented(&format!("deschedulerPolicy:\n{}", indented(BODY, 2)), 8);
+    let source = format!("  source:\n    helm:\n      values: |\n{values}");
+    let forms = [
+        format!("kind: Application\nspec:\n{source}status:\n{source}"),
+        format!("{}  README: 'Edit the DeschedulerPolicy: carefully: it evicts'", config_map(&clean())),
+        format!("{}---\nkind: Kustomization\npatches: [{{target: {{kind: DeschedulerPolicy}}}}]", clean()),
+        format!("{}---\nkind: KubeSchedulerConfiguration\nprofiles: [a]", clean()),
+    ];
+    for form in forms {
+        assert_eq!(strictly(&form), strictly(&clean()), "{form}");
+    }
+}
+
+#[test]
+fn an_error_in_a_quoted_policy_is_reported_at_its_key_and_not_at_another_line() {
+    let policy = edited("EvictTotal", "EvictTotals");
+    assert_refused(&format!("data:\n  policy.yaml: {policy:?}\n{}", "# a token\n".repeat(20)), 2, &["EvictTotals"]);
+    assert_refused(&format!("data:\n  policy.yaml:\n    |\n{}", indented(&policy, 4)), 6, &["EvictTotals"]);
+}
+
+#[test]
+fn slips_that_would_lift_a_filter_are_refused_with_advice_that_works() {
+    assert_refused(&enabling("RemoveDuplicates", "namespaces: {exclude:shop}"), 7, &["space after the colon"]);
+    assert_refused(&enabling("RemoveDuplicates", "excludeOwnerKinds: [statefulsets]"), 7, &["write `StatefulSet`"]);
+    assert_refused(&enabling("RemoveDuplicates", "").replace("args", "agrs"), 7, &["did you mean `args`"]);
+    assert_refused(
+        &enabling("HighNodeUtilization", "thresholds: {cpu: 1}, namespaces: {}"),
+        7,
+        &["`evictableNamespaces`"],
+    );
+    assert_eq!(strictly(&enabling("HighNodeUtilization", "thresholds: {cpu: 200}")).1.len(), 1);
+}

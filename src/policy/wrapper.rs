@@ -2,10 +2,16 @@
 //! any nesting of those.
 
 use super::KIND;
-use crate::document::{self, Finding, Node, Position, Value};
+use super::settings::OWN_KEYS;
+use crate::document::{self, Finding, Findings, Node, Position, Value};
 
 /// How often YAML may be wrapped in a string of other YAML.
 const MAX_EMBEDDING: usize = 3;
+const VALUES_KEY: &str = "deschedulerPolicy";
+/// Where kubectl and Argo CD keep copies of an object.
+const COPIES: [&str; 4] = ["annotations", "managedFields", "status", "operation"];
+/// Other things have these keys too, so they count as strays only right beside a policy.
+const COMMON_KEYS: [&str; 4] = ["profiles", "strategies", "gracePeriodSeconds", "metricsProviders"];
 
 pub(super) struct Embedded {
     pub policy: Node,
@@ -20,16 +26,29 @@ impl Embedded {
     }
 }
 
-pub(super) fn unwrap(documents: Vec<Node>) -> Result<Embedded, Finding> {
-    let mut found = Vec::new();
-    documents.iter().try_for_each(|document| search(document, 0, &mut found))?;
-    if let [first, second, ..] = &found[..] {
+pub(super) fn unwrap(text: &str, findings: &Findings) -> Result<Embedded, Finding> {
+    let documents = document::parse(text)?;
+    let mut search = Search { lines: text.lines().collect(), found: Vec::new(), strays: Vec::new() };
+    for document in &documents {
+        search.visit(document, 0, document.get("kind").is_none() && documents.len() > 1)?;
+    }
+    if let [first, second, ..] = &search.found[..] {
         let cause = format!("there are two policies, on lines {} and {}", first.policy.at.line, second.policy.at.line);
         return Err(Finding::error(second.policy.at, cause, "keep one policy in a file"));
     }
     let start = format!("a policy begins with `apiVersion: {}` and `kind: {KIND}`", super::CURRENT);
-    match (found.pop(), &documents[..]) {
-        (Some(embedded), _) => Ok(embedded),
+    match (search.found.pop(), &documents[..]) {
+        (Some(embedded), _) => {
+            let suggestion = format!("move it into the policy, which begins on line {}", embedded.policy.at.line);
+            for (key, at) in search.strays {
+                findings.unknown_key(
+                    at,
+                    format!("`{key}` is outside the policy, and would have no effect"),
+                    &suggestion,
+                );
+            }
+            Ok(embedded)
+        }
         (None, []) => Err(Finding::error(Position::START, "the file is empty", start)),
         // Reading it as a policy gives the most exact account of what it lacks.
         (None, [only]) if !only.entries().is_empty() => Ok(Embedded::bare(only.clone())),
@@ -37,35 +56,80 @@ pub(super) fn unwrap(documents: Vec<Node>) -> Result<Embedded, Finding> {
     }
 }
 
-fn search(node: &Node, embedding: usize, found: &mut Vec<Embedded>) -> Result<(), Finding> {
-    let text_of = |key: &str| node.get(key).and_then(Node::text).unwrap_or_default();
-    if text_of("kind") == KIND || text_of("apiVersion").starts_with("descheduler/") {
-        found.push(Embedded::bare(node.clone()));
-        return Ok(());
-    }
-    for (key, child) in node.entries() {
-        if key == "deschedulerPolicy" && matches!(child.value, Value::Map(_)) {
-            let helm_version = node.get("deschedulerPolicyAPIVersion").cloned();
-            found.push(Embedded { policy: child.clone(), is_helm_values: true, helm_version });
-        } else if key != "annotations" {
-            // `kubectl apply` leaves a second copy of the object among the annotations.
-            search(child, embedding, found)?;
+struct Search<'a> {
+    lines: Vec<&'a str>,
+    found: Vec<Embedded>,
+    /// Keys of a policy that have slipped out of it.
+    strays: Vec<(String, Position)>,
+}
+
+impl Search<'_> {
+    /// A fragment is a document that has no kind and stands beside others.
+    fn visit(&mut self, node: &Node, embedding: usize, is_fragment: bool) -> Result<(), Finding> {
+        let text_of = |key: &str| node.get(key).and_then(Node::text).unwrap_or_default();
+        // A kind alone is a reference to a policy, such as the target of a patch.
+        let has_content = ["apiVersion", "profiles", "strategies"].iter().any(|key| node.get(key).is_some());
+        if (text_of("kind") == KIND && has_content) || text_of("apiVersion").starts_with("descheduler/") {
+            self.found.push(Embedded::bare(node.clone()));
+            return Ok(());
         }
-    }
-    node.items().iter().try_for_each(|item| search(item, embedding, found))?;
-    match node.text() {
-        Some(text)
-            if embedding < MAX_EMBEDDING
-                && ["eschedulerPolicy", "apiVersion: descheduler/"].iter().any(|sign| text.contains(sign)) =>
+        // Argo CD's Helm parameters, which override the values.
+        if text_of("name").contains(&format!("{VALUES_KEY}.")) {
+            self.strays.push((text_of("name").to_owned(), node.at));
+        }
+        let is_beside_policy = is_fragment || node.get(VALUES_KEY).is_some();
+        for (key, child) in
+            node.entries().iter().filter(|(key, child)| child.value != Value::Null && !COPIES.contains(&key.as_str()))
         {
-            // A block of text begins on the line below its key.
-            let shift = |at: Position| Position { line: node.at.line + at.line, ..at };
-            for mut document in document::parse(text).map_err(|error| Finding { at: shift(error.at), ..error })? {
-                document.reposition(&shift);
-                search(&document, embedding + 1, found)?;
+            if key == VALUES_KEY && matches!(child.value, Value::Map(_)) {
+                let helm_version = node.get("deschedulerPolicyAPIVersion").cloned();
+                self.found.push(Embedded { policy: child.clone(), is_helm_values: true, helm_version });
+            } else if is_unmistakable(key) || (is_beside_policy && COMMON_KEYS.contains(&key.as_str())) {
+                self.strays.push((key.clone(), child.at));
+            } else {
+                self.visit(child, embedding, false)?;
             }
-            Ok(())
         }
-        _ => Ok(()),
+        node.items().iter().try_for_each(|item| self.visit(item, embedding, false))?;
+        match node.text() {
+            Some(text) if embedding < MAX_EMBEDDING && may_hold_policy(text) => {
+                self.visit_text(node.at, text, embedding)
+            }
+            _ => Ok(()),
+        }
     }
+
+    fn visit_text(&mut self, key: Position, text: &str, embedding: usize) -> Result<(), Finding> {
+        let offset = self.offset_of_block(key, text);
+        let shift =
+            |at: Position| offset.map_or(key, |by| Position { line: at.line + by.line, column: at.column + by.column });
+        for mut document in document::parse(text).map_err(|error| Finding { at: shift(error.at), ..error })? {
+            document.reposition(&shift);
+            self.visit(&document, embedding + 1, false)?;
+        }
+        Ok(())
+    }
+
+    /// How far down and right the text stands in the file, if it is there line for line. A quoted
+    /// string is not, and then all in it is reported at its key.
+    fn offset_of_block(&self, key: Position, text: &str) -> Option<Position> {
+        (key.line..key.line + 2).find_map(|line| {
+            let mut pairs =
+                self.lines.get(line as usize..)?.iter().zip(text.lines()).filter(|(_, own)| !own.trim().is_empty());
+            let column = pairs.clone().next().and_then(|(outer, own)| outer.strip_suffix(own))?.len() as u64;
+            pairs.all(|(outer, own)| outer.trim() == own.trim()).then_some(Position { line, column })
+        })
+    }
+}
+
+fn is_unmistakable(key: &str) -> bool {
+    key.starts_with("maxNoOfPodsToEvict")
+        || OWN_KEYS.contains(&key)
+        || ["ignorePvcPods", "evictLocalStoragePods"].contains(&key)
+}
+
+/// Prose that merely mentions a policy is not parsed.
+fn may_hold_policy(text: &str) -> bool {
+    let plain = text.replace(['"', '\'', ' '], "");
+    ["kind:DeschedulerPolicy", "apiVersion:descheduler/", "deschedulerPolicy:"].iter().any(|sign| plain.contains(sign))
 }

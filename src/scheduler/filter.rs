@@ -106,13 +106,11 @@ impl<'l, 'a> NodeFilters<'l, 'a> {
         if pods as i64 >= node.max_pods {
             return Err(Refusal::TooManyPods);
         }
-        let wanted = &pod.spec.demand.requests;
-        let others = wanted.others().map(|(name, amount)| (name.as_str(), amount));
-        let mut wanted = [("cpu", wanted.cpu), ("memory", wanted.memory)].into_iter().chain(others);
-        match wanted.find(|&(name, amount)| amount > 0 && amount > node.allocatable.get(name) - used.get(name)) {
-            Some((name, _)) => Err(Refusal::Insufficient(name)),
-            None => Ok(()),
-        }
+        pod.spec
+            .demand
+            .requests
+            .lacking(used, &node.allocatable)
+            .map_or(Ok(()), |name| Err(Refusal::Insufficient(name)))
     }
 }
 

@@ -6,6 +6,7 @@ mod incoming;
 mod layout;
 mod lookup;
 mod profile;
+mod race;
 mod score;
 mod spread;
 #[cfg(test)]
@@ -41,9 +42,15 @@ pub(crate) struct Forecast<'a> {
 }
 
 impl Forecast<'_> {
-    /// The first of the top-scoring nodes.
-    fn best(&self) -> Option<NodeId> {
-        self.feasible.iter().min_by_key(|&&(node, score)| (Reverse(score), node)).map(|&(node, _)| node)
+    /// The top-scoring nodes, in the order of their names.
+    pub(crate) fn top(&self) -> impl Iterator<Item = NodeId> + use<> {
+        self.feasible
+            .iter()
+            .max_set_by_key(|(_, score)| *score)
+            .into_iter()
+            .map(|&(node, _)| node)
+            .collect_vec()
+            .into_iter()
     }
 }
 
@@ -54,6 +61,7 @@ pub(crate) struct Scheduler<'a> {
     /// claim on whatever room a move frees.
     waiting: Vec<PodId>,
     lowest_priority: i32,
+    race: race::Race,
     /// Takes the default scheduler to pack, unless its configuration is known.
     pub assumes_packing: bool,
 }
@@ -71,6 +79,7 @@ impl<'a> Scheduler<'a> {
             profiles,
             waiting: Vec::new(),
             lowest_priority,
+            race: race::Race::default(),
             assumes_packing: false,
         };
         scheduler.place_pending();
@@ -102,11 +111,11 @@ impl<'a> Scheduler<'a> {
     /// Where a pending pod goes: now, or else once the replicas that it replaces are gone.
     fn likely_node(&mut self, pod: PodId) -> Option<NodeId> {
         let snapshot = self.layout.snapshot();
-        self.schedule(pod).best().or_else(|| {
+        self.schedule(pod).top().next().or_else(|| {
             let replicas = snapshot.workload_of(pod).pods.iter().copied();
             let leaving: Vec<PodId> = replicas.filter(|&other| snapshot.pod(other).deleted.is_some()).collect();
             leaving.iter().for_each(|&other| self.layout.place(other, None));
-            let node = if leaving.is_empty() { None } else { self.schedule(pod).best() };
+            let node = if leaving.is_empty() { None } else { self.schedule(pod).top().next() };
             leaving.iter().for_each(|&other| self.layout.place(other, snapshot.node_of(other)));
             node
         })

@@ -170,6 +170,11 @@ impl Objects {
         matches!(found, Some(Object::Pod(own)) if own.uid == pod.uid && own.deleted.is_none())
     }
 
+    /// Whether the pod's node is ready. On another, a terminating pod serves nobody and may never end.
+    pub(crate) fn has_kubelet(&self, pod: &Pod) -> bool {
+        matches!(pod.node.as_ref().and_then(|name| self.get(Kind::Node, &Key::global(name))), Some(Object::Node(node)) if node.ready)
+    }
+
     /// Marks an evicted pod as terminating, without waiting for the watch to say so.
     pub(crate) fn assume_terminating(&mut self, evicted: &Pod, now: Time) {
         if self.has_running(evicted)

@@ -53,7 +53,8 @@ impl Workload {
         let unready = count(live().filter(|pod| {
             !pod.ready && (ordered || is_unanswered(pod.start()) || is_recent(pod.ready_changed.unwrap_or(pod.created)))
         }));
-        let terminating = count(pods().filter(|pod| pod.deleted.is_some_and(is_recent)));
+        let terminating =
+            count(pods().filter(|pod| pod.deleted.is_some_and(is_recent) && snapshot.objects.has_kubelet(pod)));
         let replicas = controller.and_then(|controller| controller.replicas).unwrap_or_else(|| count(live()));
         let failing_since = live().next().and_then(|pod| snapshot.controller_of(pod)?.failing_since);
         let missing = if failing_since.is_none_or(is_unanswered) { replicas.saturating_sub(count(live())) } else { 0 };

@@ -13,9 +13,8 @@ pub(super) fn propose(goal: Goal, planner: &mut Planner<'_>, judge: impl Fn(&Pod
     let snapshot = planner.snapshot();
     let pods = planner.pods().into_iter().filter(|&(pod, _)| snapshot.pod(pod).is_finished() == (goal == Goal::Remove));
     let victims = pods.filter_map(|(pod, _)| Some((pod, judge(snapshot.pod(pod))?)));
-    let victims = victims.sorted_by_cached_key(|&(pod, (urgency, _))| {
-        (planner.is_sole_server(pod), Reverse(urgency), planner.harm(pod))
-    });
+    let victims = victims
+        .sorted_by_cached_key(|&(pod, (urgency, _))| (planner.reluctance(pod), Reverse(urgency), planner.harm(pod)));
     for (pod, (_, reason)) in victims {
         planner.propose(pod, &reason);
     }

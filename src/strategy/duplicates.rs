@@ -1,4 +1,4 @@
-//! `RemoveDuplicates`: evens out a controller's identical pods over the nodes that they can use.
+//! `RemoveDuplicates`: takes a controller's identical pods off nodes that have more than their share.
 
 use std::cmp::Reverse;
 
@@ -50,27 +50,21 @@ fn even_out(planner: &mut Planner<'_>, twins: &[PodId]) {
     let mut usable = None;
     for round in 0.. {
         let counts = counts(planner.layout(), twins.iter().copied());
-        let count_on = |node: &NodeId| counts.get(node).copied().unwrap_or(0);
         let Some(most) = counts.values().copied().max().filter(|&most| most > 1) else { return };
-        let usable: &Vec<NodeId> =
-            usable.get_or_insert_with(|| planner.layout().lookup.usable_nodes(snapshot.pod(first)));
-        let least = usable.iter().map(count_on).min().unwrap_or(most);
-        if most < least + 2 {
+        let usable = *usable.get_or_insert_with(|| planner.layout().lookup.usable_nodes(snapshot.pod(first)).len());
+        let share = twins.len().div_ceil(usable.max(1)) as u32;
+        let finding =
+            format!("up to {most} replicas share a node, and a fair share of its usable nodes ({usable}) is {share}");
+        if most <= share {
             if round == 0 {
-                let nodes = usable.len();
-                planner.report_fine(
-                    first,
-                    &format!("up to {most} replicas share a node, as even as its usable nodes ({nodes}) allow"),
-                );
+                planner.report_fine(first, &finding);
             }
             return;
         }
-        let crowded = twins.iter().filter_map(|&pod| Some((pod, count_on(&planner.origin(pod)?))));
-        let victims = crowded
-            .filter(|&(_, count)| count >= least + 2)
-            .sorted_by_cached_key(|&(pod, count)| (Reverse(count), planner.harm(pod)));
-        let reason = format!("up to {most} replicas share a node while another has {least}");
-        if planner.propose_one_of(victims.map(|(pod, _)| pod), &reason) == Verdict::Refused {
+        let placed = twins.iter().filter_map(|&pod| Some((*counts.get(&planner.origin(pod)?)?, pod)));
+        let victims =
+            planner.in_order(placed.filter(|&(count, _)| count > share).map(|(count, pod)| (Reverse(count), pod)));
+        if planner.propose_one_of(victims, &finding) == Verdict::Refused {
             return;
         }
     }
@@ -111,7 +105,8 @@ mod tests {
     }
 
     #[test]
-    fn duplicates_are_fine_when_no_usable_node_has_fewer() {
+    fn duplicates_are_fine_within_a_share_of_the_usable_nodes() {
+        assert_eq!(web("a1 a1 a2 a2").plan(&[(DUPLICATES, "")], "").gist(), "fine");
         let plan = web("a1 a1 a2").patch("a3", "spec: {unschedulable: true}").plan(&[(DUPLICATES, "")], "");
         assert_eq!((plan.gist().as_str(), plan.fine.len()), ("fine", 1));
     }

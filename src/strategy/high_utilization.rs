@@ -149,6 +149,12 @@ mod tests {
     }
 
     #[test]
+    fn does_not_begin_on_a_node_with_a_spent_budget() {
+        let plan = plan(&light().budget("guard", "four", [0, 1, 2]), "");
+        assert_eq!((plan.victims(), plan.held[0].cause), (vec!["six-0"], "BudgetSpent"));
+    }
+
+    #[test]
     fn the_limits_may_spread_a_node_over_cycles() {
         let plan = light().plan(&[(HIGH, CPU)], "maxNoOfPodsToEvictPerNode: 1");
         assert_eq!((plan.victims(), plan.held[0].cause), (vec!["six-0", "five-0"], "NodeLimit"));

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -94,6 +95,12 @@ struct Bounds {
     high: Vec<f64>,
 }
 
+struct Survey {
+    /// The fullest first. Empty unless there is somewhere to relieve them to.
+    overused: Vec<NodeId>,
+    underused: FixedBitSet,
+}
+
 impl LowUtilization {
     fn gauge(&self) -> Gauge<'_> {
         Gauge { thresholds: &self.thresholds, source: self.metrics_utilization.source() }
@@ -113,13 +120,13 @@ impl LowUtilization {
         bounds
     }
 
-    /// The overused nodes, the fullest first, if there is anywhere to relieve them to.
-    fn survey(&self, planner: &mut Planner<'_>, bounds: &Bounds) -> Vec<NodeId> {
+    fn survey(&self, planner: &mut Planner<'_>, bounds: &Bounds) -> Survey {
         let (snapshot, layout, gauge) = (planner.snapshot(), planner.layout(), self.gauge());
         let nodes = layout.examined_ready_nodes().map(|node| (node, gauge.load(layout, node, None))).collect_vec();
         let known = || nodes.iter().filter_map(|(node, load)| Some((*node, load.as_ref()?)));
-        let underused =
-            known().filter(|&(node, load)| snapshot.node(node).is_open() && load.is_within(&bounds.low)).count();
+        let idle = known().filter(|&(node, load)| snapshot.node(node).is_open() && load.is_within(&bounds.low));
+        let idle: FixedBitSet = idle.map(|(node, _)| node.index()).collect();
+        let underused = idle.count_ones(..);
         let excess = |load: &Load| load.excess(&bounds.high).sum::<f64>();
         let overused = known().filter(|(_, load)| load.is_above(&bounds.high));
         let overused =
@@ -138,46 +145,83 @@ impl LowUtilization {
             note += &format!("; nothing moves unless more than {} are underused (numberOfNodes)", self.number_of_nodes);
         }
         planner.note(&note);
-        if is_active { overused } else { Vec::new() }
+        Survey { overused: if is_active { overused } else { Vec::new() }, underused: idle }
     }
 
-    fn relieve(&self, planner: &mut Planner<'_>, node: NodeId, bounds: &Bounds) {
+    fn relieve(&self, planner: &mut Planner<'_>, node: NodeId, underused: &FixedBitSet) {
         let (snapshot, gauge) = (planner.snapshot(), self.gauge());
-        let mut pods = planner.layout().pods_on(node).filter(|&pod| planner.origin(pod).is_some()).collect_vec();
+        let movable = |planner: &Planner<'_>| {
+            planner.layout().pods_on(node).filter(|&pod| planner.origin(pod).is_some()).collect_vec()
+        };
         // Without the pods' own usage, there is no telling when enough have gone.
-        let is_blind = !pods.iter().any(|&pod| gauge.knows(snapshot, pod));
-        pods.retain(|&pod| is_blind || gauge.knows(snapshot, pod));
-        for _ in 0..self.eviction_limits.node.unwrap_or(if is_blind { 1 } else { u32::MAX }) {
-            let Some(load) = gauge.load(planner.layout(), node, None).filter(|load| load.is_above(&bounds.high)) else {
+        let is_blind = !planner.layout().pods_on(node).any(|pod| gauge.knows(snapshot, pod));
+        let limit = self.eviction_limits.node.unwrap_or(if is_blind { 1 } else { u32::MAX });
+        for taken in planner.taken_from(node).. {
+            // The mean shifts as pods move between nodes of different sizes.
+            let high = self.bounds(planner.layout()).high;
+            let Some(load) = gauge.load(planner.layout(), node, None).filter(|load| load.is_above(&high)) else {
                 return;
             };
-            // Pods that would each remove the whole excess are equally useful.
-            let relief = |pod: PodId| {
-                let shares =
-                    gauge.weights(snapshot, pod, node).zip(load.excess(&bounds.high)).filter(|&(_, over)| over > 0.0);
-                if is_blind {
-                    1
-                } else {
-                    (1e6 * shares.map(|(weight, over)| (weight / over).min(1.0)).sum::<f64>()).ceil() as u64
-                }
-            };
-            let useful = pods.iter().copied().filter(|&pod| relief(pod) > 0);
-            let victims = useful.sorted_by_cached_key(|&id| {
-                let pod = snapshot.pod(id);
-                (
-                    pod.marks.prefer_no_eviction,
-                    planner.is_sole_server(id),
-                    pod.spec.priority,
-                    Reverse(relief(id)),
-                    planner.harm(id),
-                )
+            if taken >= limit as usize {
+                return planner.note(&format!(
+                    "{} gives up at most {limit} in a cycle (evictionLimits.node)",
+                    snapshot.node(node).name
+                ));
+            }
+            // An idle node that a pod cannot use, such as one that is being drained, is no reason to move it.
+            let (lookup, mut victims) = (&planner.layout().lookup, movable(planner));
+            victims.retain(|&pod| {
+                let (tolerating, allowed) = (lookup.tolerating(snapshot.pod(pod)), lookup.allowed(snapshot.pod(pod)));
+                planner.is_recheck() || underused.ones().any(|node| tolerating.contains(node) && allowed.contains(node))
             });
-            let reason = format!("its node is overused, at {}", gauge.describe(load.0.iter().copied()));
+            if victims.is_empty() {
+                return planner.note(&format!(
+                    "{} has no evictable pod that could use an underused node",
+                    snapshot.node(node).name
+                ));
+            }
+            if is_blind {
+                victims.sort_by_cached_key(|&pod| planner.harm(pod));
+            } else {
+                victims = by_usefulness(planner, &gauge, node, victims, &load.excess(&high).collect_vec());
+            }
+            let reason = format!("its node is overused, at {}", gauge.describe(load.0));
             if planner.propose_one_of(victims, &reason) == Verdict::Refused {
                 return;
             }
         }
     }
+}
+
+/// The pods that relieve the node at all. Dearer pods are drawn on only as far as the cheaper ones
+/// cannot remove the excess, and among those in play the one that removes the most goes first.
+fn by_usefulness(
+    planner: &Planner<'_>,
+    gauge: &Gauge<'_>,
+    node: NodeId,
+    pods: Vec<PodId>,
+    excess: &[f64],
+) -> Vec<PodId> {
+    let snapshot = planner.snapshot();
+    let shares = |pod: PodId| {
+        let over = gauge.weights(snapshot, pod, node).zip(excess).filter(|&(_, &over)| over > 0.0);
+        over.map(|(weight, over)| (weight / over).min(1.0))
+    };
+    let price = |pod: PodId| (planner.reluctance(pod), snapshot.pod(pod).spec.priority);
+    let useful = pods.into_iter().filter(|&pod| gauge.knows(snapshot, pod) && shares(pod).any(|share| share > 0.0));
+    let mut useful = useful.sorted_by_cached_key(|&pod| price(pod)).collect_vec();
+    let mut covered = vec![0.0; excess.iter().filter(|&&over| over > 0.0).count()];
+    let sufficient = useful.iter().find(|&&pod| {
+        covered.iter_mut().zip(shares(pod)).for_each(|(covered, share)| *covered += share);
+        covered.iter().all(|&covered| covered > 0.999_999)
+    });
+    let in_play = sufficient.map(|&pod| price(pod));
+    useful.sort_by_cached_key(|&pod| {
+        let ([is_stuck, ..], _) = price(pod);
+        let beyond = in_play.map(|in_play| price(pod).max(in_play));
+        (is_stuck, beyond, Reverse((1e6 * shares(pod).sum::<f64>()) as u64), planner.harm(pod))
+    });
+    useful
 }
 
 impl Strategy for LowUtilization {
@@ -187,8 +231,9 @@ impl Strategy for LowUtilization {
 
     fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
         let bounds = self.bounds(planner.layout());
-        for node in self.survey(planner, &bounds) {
-            self.relieve(planner, node, &bounds);
+        let Survey { overused, underused } = self.survey(planner, &bounds);
+        for node in overused {
+            self.relieve(planner, node, &underused);
         }
     }
 
@@ -290,6 +335,44 @@ mod tests {
         let world = World::new("a1 b1").app("idle", "a1 a1", "spec: {containers: [{name: app}]}");
         let world = world.app("small", &"a1 ".repeat(10), "").app("large", "a1 a1", "").cpu("large-*", "1");
         assert_eq!(plan(&world, CPU).victims(), ["large-0"]);
+    }
+
+    #[test]
+    fn takes_dearer_pods_only_when_the_cheaper_cannot_do_and_then_first() {
+        let world = |small: usize| {
+            let world = World::new("a1 b1").patch("b1", "status: {allocatable: {cpu: 16}}").app(
+                "small",
+                &"a1 ".repeat(small),
+                "",
+            );
+            plan(&world.app("big", "a1", "").cpu("big-*", if small > 5 { "1500m" } else { "2500m" }), CPU)
+        };
+        assert_eq!(world(4).victims(), ["big-0"]);
+        assert_eq!(world(7).victims(), ["small-0", "small-1"]);
+    }
+
+    #[test]
+    fn passes_over_a_pod_whose_budget_is_spent() {
+        let world = hot().app("large", "a1 a1", "").cpu("large-*", "1500m").budget("guard", "large", [0, 2, 3]);
+        let plan = plan(&world.patch("a1", "status: {allocatable: {cpu: 12}}"), CPU);
+        assert_eq!(plan.victims(), ["web-0"]);
+    }
+
+    #[test]
+    fn follows_the_mean_as_pods_move_to_a_larger_node() {
+        let world =
+            World::new("a1 b1").patch("b1", "status: {allocatable: {cpu: 8}}").app("web", &"a1 ".repeat(14), "");
+        let args = "useDeviationThresholds: true, thresholds: {cpu: 10}, targetThresholds: {cpu: 10}";
+        assert_eq!(plan(&world.cpu("web-*", "250m"), args).evictions.len(), 8);
+    }
+
+    #[test]
+    fn an_idle_node_that_the_pods_cannot_use_is_no_reason_to_move_them() {
+        let world = World::new("a1 b1 c1").app("web", "a1 a1 a1 a1 a1 a1 c1 c1", "").cpu("web-*", "500m");
+        assert_eq!(plan(&world, CPU).evictions.len(), 2);
+        let drained = plan(&world.taint("b1"), CPU);
+        assert_eq!(drained.gist(), "fine");
+        assert!(drained.notes[1].contains("a1 has no evictable pod that could use an underused node"));
     }
 
     #[test]

@@ -57,7 +57,25 @@ impl TryFrom<String> for NamespaceName {
 
 /// Kinds of controller. `ReplicaSet` and `Deployment` both cover a Deployment's pods.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-pub(super) struct OwnerKinds(Vec<String>);
+pub(super) struct OwnerKinds(Vec<OwnerKind>);
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+struct OwnerKind(String);
+
+impl TryFrom<String> for OwnerKind {
+    type Error = String;
+
+    /// Any operator can add a kind, so only a near miss of a built-in one is surely a mistake.
+    fn try_from(kind: String) -> Result<Self, String> {
+        let usual = ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"];
+        match usual.iter().find(|usual| usual.eq_ignore_ascii_case(kind.strip_suffix('s').unwrap_or(&kind))) {
+            Some(usual) if **usual != kind => Err(format!("no pod's owner is a `{kind}`; write `{usual}`")),
+            _ => Ok(Self(kind)),
+        }
+    }
+}
 
 impl OwnerKinds {
     pub(super) fn is_empty(&self) -> bool {
@@ -65,7 +83,9 @@ impl OwnerKinds {
     }
 
     pub(super) fn covers(&self, pod: &Pod) -> bool {
-        self.0.iter().any(|kind| pod.is_owned_by(kind) || (kind == "Deployment" && pod.deployment().is_some()))
+        self.0
+            .iter()
+            .any(|OwnerKind(kind)| pod.is_owned_by(kind) || (kind == "Deployment" && pod.deployment().is_some()))
     }
 }
 

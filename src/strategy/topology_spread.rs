@@ -98,16 +98,14 @@ fn propose_one(planner: &mut Planner<'_>, goal: Goal, pods: &[PodId]) -> Verdict
         counting().any(|spread| spread.is_overfull(node)).then(|| {
             let relief: i64 = counting().map(|spread| spread.relief_of_leaving(node)).sum();
             let fullness: u32 = counting().filter_map(|spread| spread.tally.count_at(node)).sum();
-            (
-                Reverse((relief, fullness)),
-                pod.marks.prefer_no_eviction,
-                Reverse(on_node.get(&node)),
-                planner.harm(id),
-                id,
-            )
+            ((Reverse((relief, fullness)), planner.reluctance(id), Reverse(on_node.get(&node))), id)
         })
     });
-    let victims = victims.sorted().map(|(.., id)| id);
+    let victims = planner.in_order(victims);
+    if victims.is_empty() {
+        let why = "the pods in excess lack the constraint, or are outside the policy's selectors";
+        planner.advise(pods[0], &format!("{reason}, but {why}."));
+    }
     planner.propose_one_of(victims, &reason)
 }
 
@@ -263,6 +261,22 @@ mod tests {
         let world = World::new("a1 b1 x1").app("web", "a1 a1", &spread(&[(ZONE, SOFT)])).cpu("web-*", "2");
         let world = world.taint("b1").patch("x1", "metadata: {labels: null}");
         assert_eq!(world.plan(&[(SPREAD, SOFT_TOO)], "").gist(), "NoImprovement");
+    }
+
+    #[test]
+    fn says_so_when_only_pods_without_the_constraint_are_in_excess() {
+        let world = World::new("a1 b1").app("web", "a1 a1 a1 b1", "").patch("web-3", &spread(&[(ZONE, "")]));
+        assert!(
+            world.plan(&[(SPREAD, "")], "").notes[0].contains("a=3 b=1, beyond maxSkew 1, but the pods in excess lack")
+        );
+    }
+
+    #[test]
+    fn takes_the_pod_whose_node_is_also_overused() {
+        let world =
+            World::new("a1 a2 b1").app("web", "a1 a2", &spread(&[(ZONE, "")])).app("busy", "a2", "").cpu("busy-*", "2");
+        let load = (crate::testing::LOW, "thresholds: {cpu: 20}, targetThresholds: {cpu: 50}");
+        assert_eq!(world.plan(&[(SPREAD, ""), load], "").victims(), ["web-1"]);
     }
 
     #[test]

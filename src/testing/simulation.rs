@@ -25,6 +25,8 @@ pub(crate) struct Simulation {
     /// How long a new pod takes to become ready, if it ever does.
     pub startup: Option<Duration>,
     pub is_stale: bool,
+    /// The node of every replacement, in place of the model's choice.
+    pub lands_on: Option<&'static str>,
     /// The client's limit on requests.
     pub limit: Option<RefCell<Bucket>>,
     /// Answers to give in place of the next real ones. A lost one takes effect if it says so.
@@ -44,6 +46,7 @@ impl Simulation {
         Self {
             startup: Some(Duration::from_secs(4)),
             is_stale: false,
+            lands_on: None,
             limit: None,
             script: RefCell::default(),
             requests: RefCell::default(),
@@ -77,7 +80,7 @@ impl Simulation {
         let mut new = Pod {
             name: name.as_str().into(),
             uid: name.into(),
-            node: None,
+            node: self.lands_on.map(crate::model::Name::new),
             ready: false,
             created,
             started,

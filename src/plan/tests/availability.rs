@@ -185,8 +185,9 @@ fn outside_its_windows_a_plan_names_its_moves_and_makes_none() {
 fn a_window_that_closes_stops_a_plan_under_way() {
     let config = policy(&[(TAINTS, "")], "evictionWindows: [{start: '07:00', end: '08:01', timeZone: UTC}]").config;
     let planned = plan::plan(&draining().snapshot(), &config).evictions;
-    let after =
-        |seconds: i64| plan::recheck(&Snapshot::new(draining().objects(), NOW + seconds), &config, planned.iter(), 5);
+    let after = |seconds: i64| {
+        plan::recheck(&Snapshot::new(draining().objects(), NOW + seconds), &config, planned.iter(), NOW, 5)
+    };
     assert_eq!([after(59).evictions.len(), after(60).evictions.len()], [1, 0]);
 }
 
@@ -202,4 +203,19 @@ fn a_migration_passes_its_budget_and_counts_against_the_limits_while_it_runs() {
     assert_eq!([causes(&world, false, ""), causes(&world, true, "")], [vec!["Budget"], vec![]]);
     let migrating = world.patch("vm-0", &annotated("eviction-in-progress"));
     assert_eq!(causes(&migrating, true, "maxNoOfPodsToEvictPerNode: 1"), ["EvictionInProgress", "NodeLimit"]);
+}
+
+#[test]
+fn a_pod_whose_budget_is_spent_does_not_use_up_the_limit() {
+    let world = draining().app("api", "a1 b1", "").budget("guard", "api", [0, 2, 3]);
+    assert_eq!(world.plan(&[(TAINTS, "")], "maxNoOfPodsToEvictTotal: 1").victims(), ["web-0"]);
+}
+
+#[test]
+fn a_replica_that_is_terminating_on_a_dead_node_is_not_waited_for() {
+    let world = World::new("a1 b1 c1").taint("a1").app("web", "a1 b1 c1", "");
+    assert_eq!(
+        drain(&terminating(world, 0).patch("c1", "spec: {unschedulable: true}, status: {conditions: []}")),
+        "moves"
+    );
 }
