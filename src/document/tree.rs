@@ -96,9 +96,13 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Finding> {
     };
     let documents: Vec<Node> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let at = error.location().map_or(Position::START, Position::from);
-        let suggestion = format!(
-            "check the indentation, quotes and brackets here; a file may nest {MAX_DEPTH} deep and hold {MAX_NODES} values"
-        );
+        // Text that was copied from a web page has these, and they look like any other space.
+        let suggestion = match text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) => format!("line {} has a non-breaking space; replace it with a plain one", index + 1),
+            None => format!(
+                "check the indentation, quotes and brackets here; a file may nest {MAX_DEPTH} deep and hold {MAX_NODES} values"
+            ),
+        };
         let message = error.to_string();
         // The position is given once, and may be shifted when this text is embedded in another file.
         let cause = message.split(" at line ").next().unwrap_or(&message);

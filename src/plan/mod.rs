@@ -48,8 +48,14 @@ pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Obse
     moves.iter().for_each(|&(step, goal)| observer(step, &mut || planner.run(step, goal)));
     let mut known = 0;
     for _ in 0..MOST_RETRIES {
-        if std::mem::replace(&mut known, planner.evictions.len()) < known {
-            moves.iter().for_each(|&(step, goal)| observer(step, &mut || planner.retry(step, goal)));
+        if planner.evictions.len() == known {
+            break;
+        }
+        known = planner.evictions.len();
+        for &(step, goal) in &moves {
+            if planner.reopen(step, goal) {
+                observer(step, &mut || planner.run_again(step, goal));
+            }
         }
     }
     removals.iter().for_each(|&(step, goal)| observer(step, &mut || planner.run(step, goal)));

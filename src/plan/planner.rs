@@ -84,8 +84,8 @@ impl<'a> Planner<'a> {
         self.step().strategy.propose(goal, self);
     }
 
-    /// Runs a turn again if the layout held some of its pods, since later moves may have made way.
-    pub(super) fn retry(&mut self, step: usize, goal: Goal) {
+    /// Forgets the holds of a turn that later moves may have lifted, and says whether there were any.
+    pub(super) fn reopen(&mut self, step: usize, goal: Goal) -> bool {
         let (own, before) = (&self.config.steps[step], self.held.len());
         self.held.retain(|_, Held { subject, hold, .. }| {
             !(hold.depends_on_layout()
@@ -93,13 +93,15 @@ impl<'a> Planner<'a> {
                 && subject.strategy == own.name
                 && subject.profile == own.profile)
         });
-        if self.held.len() < before {
-            // What it observes is reported as it first found it.
-            let (fine, notes) = (self.fine.len(), self.notes.len());
-            self.run(step, goal);
-            self.fine.truncate(fine);
-            self.notes.truncate(notes);
-        }
+        self.held.len() < before
+    }
+
+    /// What the strategy observes stays reported as it first found it.
+    pub(super) fn run_again(&mut self, step: usize, goal: Goal) {
+        let (fine, notes) = (self.fine.len(), self.notes.len());
+        self.run(step, goal);
+        self.fine.truncate(fine);
+        self.notes.truncate(notes);
     }
 
     pub(super) fn step(&self) -> &'a Step {

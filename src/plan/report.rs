@@ -99,7 +99,9 @@ pub(crate) struct Held {
 
 impl Held {
     pub(super) fn new(subject: Subject, hold: Hold) -> Self {
-        Self { subject, cause: hold.cause(), detail: hold.to_string(), setting: hold.setting(), hold }
+        // No setting lets a mere improvement go Pending.
+        let setting = hold.setting().filter(|_| subject.goal != Goal::Improve || !matches!(hold, Hold::NoLanding(_)));
+        Self { subject, cause: hold.cause(), detail: hold.to_string(), setting, hold }
     }
 }
 

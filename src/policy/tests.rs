@@ -433,3 +433,8 @@ fn slips_that_would_lift_a_filter_are_refused_with_advice_that_works() {
     );
     assert_eq!(strictly(&enabling("HighNodeUtilization", "thresholds: {cpu: 200}")).1.len(), 1);
 }
+
+#[test]
+fn a_non_breaking_space_is_named() {
+    assert_refused(&edited("apiVersion: ", "apiVersion:\u{a0}"), 2, &["line 1 has a non-breaking space"]);
+}

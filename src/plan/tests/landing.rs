@@ -76,6 +76,13 @@ fn a_pod_goes_pending_only_by_the_setting_and_never_to_preempt() {
 }
 
 #[test]
+fn going_pending_is_neither_done_nor_suggested_for_an_improvement() {
+    let world = crowded().cpu("web-*", "3").app("filler", "a2", "").cpu("filler-*", "3");
+    let plan = world.plan(&[(DUPLICATES, "")], "allowPendingReplacements: true");
+    assert_eq!((plan.gist().as_str(), &plan.held[0].setting), ("NoLanding", &None));
+}
+
+#[test]
 fn a_node_that_is_leaving_or_unready_is_no_destination() {
     let candidate = "spec: {taints: [{key: DeletionCandidateOfClusterAutoscaler, effect: PreferNoSchedule}]}";
     let unready = "status: {conditions: []}";
