@@ -55,7 +55,7 @@ pub(super) fn snapshot(path: &Path) -> Result<Snapshot, Failure> {
     open(path).map_err(file::Error::Io).and_then(file::read).map_err(|error| unusable(path, &error))
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub(super) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

@@ -16,7 +16,7 @@ struct PolicyFile<'a> {
 
 /// `None` for the default policy, and for stdin or a pipe, which can be read only once.
 pub(super) fn source<'a>(planning: &'a Planning, registry: &'a Registry) -> Option<Box<dyn Source + 'a>> {
-    let path = planning.policy_config_file.as_deref().filter(|path| *path != Path::new("-") && path.is_file())?;
+    let path = planning.policy_config_file.as_deref().filter(|path| !input::is_stdin(path) && path.is_file())?;
     Some(Box::new(PolicyFile { path, planning, registry }))
 }
 

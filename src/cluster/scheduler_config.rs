@@ -128,7 +128,7 @@ fn profiles(text: &str, findings: &Findings) -> Result<BTreeMap<String, Profile>
             )
         })?;
     let configuration: Configuration = findings.read("the configuration", root).unwrap_or_default();
-    let nodes = root.get("profiles").map_or(&[][..], |profiles| profiles.items());
+    let nodes = root.items_of("profiles");
     let written = nodes.iter().map(|node| (node, findings.read("profiles", node).unwrap_or_default()));
     let mut profiles = BTreeMap::new();
     for (node, written) in written.chain(nodes.is_empty().then(|| (root, WrittenProfile::default()))) {

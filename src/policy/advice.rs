@@ -52,7 +52,7 @@ pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, find
 }
 
 fn note_owner_kinds(args: &Node, findings: &Findings) {
-    let lists = args.get("ownerKinds").map_or(&[][..], Node::entries).iter().map(|(_, list)| list);
+    let lists = args.entries_of("ownerKinds").iter().map(|(_, list)| list);
     for kind in lists.chain(args.get("excludeOwnerKinds")).flat_map(Node::items) {
         match kind.text() {
             Some("CronJob") => {

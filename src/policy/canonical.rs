@@ -16,7 +16,7 @@ pub(super) fn of(policy: &Node, findings: &Findings) -> Node {
     let at = policy.with(Value::Null);
     set(&mut policy, "apiVersion", at.with(Value::Text(CURRENT.into())));
     set(&mut policy, "kind", at.with(Value::Text(KIND.into())));
-    let profiles = policy.get("profiles").map_or(&[][..], Node::items).iter().cloned().map(configure_all).collect();
+    let profiles = policy.items_of("profiles").iter().cloned().map(configure_all).collect();
     set(&mut policy, "profiles", at.with(Value::List(profiles)));
     policy
 }
@@ -60,8 +60,8 @@ fn set(map: &mut Node, key: &str, value: Node) {
 
 /// Upstream refuses an enabled strategy that has no entry in `pluginConfig`.
 fn configure_all(mut profile: Node) -> Node {
-    let mut configs = profile.get("pluginConfig").map_or(&[][..], Node::items).to_vec();
-    let sets = profile.get("plugins").map_or(&[][..], Node::entries).iter().filter_map(|(_, set)| set.get("enabled"));
+    let mut configs = profile.items_of("pluginConfig").to_vec();
+    let sets = profile.entries_of("plugins").iter().filter_map(|(_, set)| set.get("enabled"));
     for name in sets.flat_map(Node::items).filter(|name| name.text() != Some(evictor::NAME)) {
         if !configs.iter().any(|config| config.get("name") == Some(name)) {
             configs.push(name.with(Value::Map(vec![("name".into(), name.clone())])));

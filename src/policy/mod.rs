@@ -69,7 +69,7 @@ fn compile(embedded: &Embedded, registry: &Registry, findings: &Findings) -> Opt
         &embedded.policy
     };
     let settings: Option<Settings> = findings.read("the policy", policy);
-    let profiles = policy.get("profiles").map_or(&[][..], Node::items);
+    let profiles = policy.items_of("profiles");
     let enabled: Vec<_> = profiles.iter().flat_map(|profile| profile::compile(profile, registry, findings)).collect();
     let settings = settings?;
     let users = enabled

@@ -134,7 +134,7 @@ pub(super) fn compile(node: &Node, registry: &Registry, findings: &Findings) -> 
 
 fn configured<'a>(profile: &'a Node, findings: &Findings) -> Vec<Mention<'a>> {
     let mut configured: Vec<Mention<'a>> = Vec::new();
-    for node in profile.get("pluginConfig").map_or(&[][..], Node::items) {
+    for node in profile.items_of("pluginConfig") {
         let Some(PluginConfig { name, .. }) = findings.read("pluginConfig", node) else { continue };
         match configured.iter().find(|earlier| earlier.name == name) {
             None => configured.extend(node.get("name").and_then(Node::text).map(|name| Mention { name, node })),
@@ -149,12 +149,12 @@ fn configured<'a>(profile: &'a Node, findings: &Findings) -> Vec<Mention<'a>> {
 
 /// The names in one of the two lists of every extension point.
 fn listed<'a>(profile: &'a Node, list: &'a str) -> impl Iterator<Item = (&'a str, Mention<'a>)> {
-    let points = profile.get("plugins").map_or(&[][..], Node::entries).iter();
+    let points = profile.entries_of("plugins").iter();
     // An unknown point is reported as an unknown key, and is ignored if those are only warnings.
     let points = points.filter(|(point, _)| crate::document::fields_of::<Plugins>().contains(&point.as_str()));
     // The order of keys in a map must not decide which strategy runs first.
     points.sorted_by_key(|(point, _)| point != "deschedule").flat_map(move |(point, set)| {
-        let names = set.get(list).map_or(&[][..], Node::items).iter();
+        let names = set.items_of(list).iter();
         names.filter_map(move |node| Some((point.as_str(), Mention { name: node.text()?, node })))
     })
 }

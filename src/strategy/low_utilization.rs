@@ -150,9 +150,6 @@ impl LowUtilization {
 
     fn relieve(&self, planner: &mut Planner<'_>, node: NodeId, underused: &FixedBitSet) {
         let (snapshot, gauge) = (planner.snapshot(), self.gauge());
-        let movable = |planner: &Planner<'_>| {
-            planner.layout().pods_on(node).filter(|&pod| planner.origin(pod).is_some()).collect_vec()
-        };
         // Without the pods' own usage, there is no telling when enough have gone.
         let is_blind = !planner.layout().pods_on(node).any(|pod| gauge.knows(snapshot, pod));
         let limit = self.eviction_limits.node.unwrap_or(if is_blind { 1 } else { u32::MAX });
@@ -169,7 +166,8 @@ impl LowUtilization {
                 ));
             }
             // An idle node that a pod cannot use, such as one that is being drained, is no reason to move it.
-            let (lookup, mut victims) = (&planner.layout().lookup, movable(planner));
+            let lookup = &planner.layout().lookup;
+            let mut victims = planner.layout().pods_on(node).filter(|&pod| planner.origin(pod).is_some()).collect_vec();
             victims.retain(|&pod| {
                 let (tolerating, allowed) = (lookup.tolerating(snapshot.pod(pod)), lookup.allowed(snapshot.pod(pod)));
                 planner.is_recheck() || underused.ones().any(|node| tolerating.contains(node) && allowed.contains(node))

@@ -9,7 +9,7 @@ pub struct Pod {
     pub name: String,
     pub app: String,
     pub node: Option<String>,
-    /// False once it is terminating, because a Service no longer sends it traffic.
+    /// False once it is terminating, because a Service then sends it no traffic.
     pub ready: bool,
     /// Set once it is terminating.
     pub grace_seconds: Option<i64>,
