@@ -5,14 +5,16 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::ProgressBar;
 
 use super::args::Planning;
 use super::{Failure, complain};
-use crate::cluster::{file, scheduler_config};
+use crate::cluster::{Progress, file, scheduler_config};
 use crate::document::{Diagnostic, MAX_BYTES, Severity};
 use crate::policy::{self, Policy};
 use crate::snapshot::Snapshot;
 use crate::strategy::Registry;
+use crate::text::printable;
 
 /// Enough to get on with; one mistake can be repeated thousands of times.
 const MOST_DIAGNOSTICS: usize = 50;
@@ -52,7 +54,10 @@ fn check(name: &str, text: &str, registry: &Registry, unknown_keys: Severity, mi
 }
 
 pub(super) fn snapshot(path: &Path) -> Result<Snapshot, Failure> {
-    open(path).map_err(file::Error::Io).and_then(file::read).map_err(|error| unusable(path, &error))
+    let bytes = ProgressBar::hidden();
+    let _progress = Progress::show(printable(&name(path)), &bytes);
+    let text = open(path).map_err(|error| unusable(path, &error))?;
+    file::read(bytes.wrap_read(text)).map_err(|error| unusable(path, &error))
 }
 
 pub(super) fn is_stdin(path: &Path) -> bool {

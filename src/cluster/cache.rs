@@ -14,6 +14,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
+use super::list::Recency;
+use super::page::MAX_OBJECT_BYTES;
 use super::{Client, Error, list, path_segment, wire};
 use crate::snapshot::{Kind, Objects, Readings};
 use crate::text::printable;
@@ -23,7 +25,6 @@ const WATCH_TIME: Duration = Duration::from_secs(60);
 const WATCH_OVERTIME: Duration = Duration::from_secs(15);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-const MAX_EVENT_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 struct State {
@@ -45,7 +46,7 @@ impl Cache {
             let mut follower = Follower { client: client.clone(), kind, state: state.clone(), version: String::new() };
             async move { follower.relist().await.map(|events| (follower, events)) }
         };
-        let started = list::each_kind(start).await?;
+        let started = list::each_kind(client, start).await?;
         Ok(Self {
             _followers: started.into_iter().map(|(_, (follower, events))| follower.run(events)).collect(),
             state,
@@ -137,7 +138,9 @@ impl Follower {
 
     async fn relist(&mut self) -> Result<Body, Error> {
         let listing;
-        (listing, self.version) = list::listing(&self.client, self.kind).await?;
+        // Another server's cache could be older than what has been seen.
+        let recency = if self.version.is_empty() { Recency::Cached } else { Recency::Latest };
+        (listing, self.version) = list::listing(&self.client, self.kind, recency).await?;
         let events = self.watch().await?;
         self.state.send_modify(|state| {
             state.objects.replace(self.kind, listing);
@@ -166,7 +169,7 @@ impl Follower {
     /// Applies events until the server ends the watch.
     async fn follow(&mut self, events: Body) -> Result<(), Error> {
         let bytes = StreamReader::new(events.into_data_stream().map_err(std::io::Error::other));
-        let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_EVENT_BYTES));
+        let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES));
         let overdue = Instant::now() + WATCH_TIME + WATCH_OVERTIME;
         while let Some(line) = timeout_at(overdue, lines.next()).await.map_err(|error| self.client.transport(&error))? {
             let line = line.map_err(|error| self.client.transport(&error))?;

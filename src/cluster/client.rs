@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use http_body_util::BodyExt;
+use indicatif::ProgressBar;
 use itertools::Itertools;
 use kube::client::{AuthError, Body};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
@@ -14,12 +15,15 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::{Bucket, Rate};
+use super::{Bucket, Rate, page};
 
 /// How long a request may be silent, before its reply or within it.
 const SILENCE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY_BYTES: usize = 1 << 30;
+/// Of a reply that is held whole. A list of objects is not.
+const MAX_REPLY_BYTES: usize = 256 << 20;
+const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -55,6 +59,8 @@ pub(crate) struct Client {
     server: String,
     /// Shared by all clones.
     limit: Option<Arc<Mutex<Bucket>>>,
+    /// The bytes of lists, also shared.
+    pub(super) listed: ProgressBar,
 }
 
 /// A complete reply, whatever its status.
@@ -99,7 +105,7 @@ impl Client {
         // This runs the kubeconfig's credential plugin, which blocks.
         let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
         let cause = match tokio::time::timeout(SILENCE, building).await {
-            Ok(Ok(Ok(inner))) => return Ok(Self { inner, server, limit: None }),
+            Ok(Ok(Ok(inner))) => return Ok(Self { inner, server, limit: None, listed: ProgressBar::hidden() }),
             Ok(Ok(Err(error))) => explain(&error),
             Ok(Err(error)) => explain(&error),
             Err(_) => "the kubeconfig's credential plugin did not answer".to_owned(),
@@ -155,7 +161,7 @@ impl Client {
     }
 
     async fn write(&self, request: http::request::Builder, body: &Value) -> Result<Response, Error> {
-        let request = request.header(header::CONTENT_TYPE, "application/json");
+        let request = request.header(header::CONTENT_TYPE, JSON);
         self.finish(self.send(request, Bytes::from(body.to_string()).into()).await?).await
     }
 
@@ -164,9 +170,19 @@ impl Client {
         self.send(Request::get(path), Body::empty()).await
     }
 
+    /// A GET that prefers protobuf, and whose body the caller reads with [`Self::next_chunk`].
+    pub(super) async fn open_list(&self, path: &str) -> Result<http::Response<Body>, Error> {
+        self.await_turn().await;
+        self.send_accepting(&format!("{PROTOBUF}, {JSON}"), Request::get(path), Body::empty()).await
+    }
+
     async fn send(&self, request: http::request::Builder, body: Body) -> Result<http::Response<Body>, Error> {
+        self.send_accepting(JSON, request, body).await
+    }
+
+    async fn send_accepting(&self, types: &str, request: http::request::Builder, body: Body) -> Result<http::Response<Body>, Error> {
         let request = request
-            .header(header::ACCEPT, "application/json")
+            .header(header::ACCEPT, types)
             .header(header::USER_AGENT, concat!("rebalancer/", env!("CARGO_PKG_VERSION")))
             .body(body)
             .map_err(|error| self.transport(&error))?;
@@ -176,8 +192,8 @@ impl Client {
     pub(super) async fn finish(&self, response: http::Response<Body>) -> Result<Response, Error> {
         let (head, mut frames) = response.into_parts();
         let mut body = Vec::new();
-        while let Some(frame) = self.unless_silent(frames.frame()).await? {
-            body.extend_from_slice(&frame.map_err(|error| self.transport(&error))?.into_data().unwrap_or_default());
+        while let Some(chunk) = self.next_chunk(&mut frames).await? {
+            body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
                 return Err(self.undecodable("a request", &format!("it is over {} MiB", MAX_REPLY_BYTES >> 20)));
             }
@@ -186,8 +202,13 @@ impl Client {
         Ok(Response {
             status: head.status,
             retry_after: seconds.map(|seconds| Duration::from_secs(seconds.into())),
-            body,
+            body: if is_protobuf(&head.headers) { page::status_message(&body).into() } else { body },
         })
+    }
+
+    pub(super) async fn next_chunk(&self, body: &mut Body) -> Result<Option<Bytes>, Error> {
+        let frame = self.unless_silent(body.frame()).await?.transpose().map_err(|error| self.transport(&error))?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     async fn unless_silent<T>(&self, step: impl Future<Output = T>) -> Result<T, Error> {
@@ -211,6 +232,10 @@ impl Client {
             status => Error::Status { server, action, status, message: response.message() },
         }
     }
+}
+
+pub(super) fn is_protobuf(headers: &http::HeaderMap) -> bool {
+    headers.get(header::CONTENT_TYPE).is_some_and(|own| own.as_bytes().starts_with(PROTOBUF.as_bytes()))
 }
 
 /// kube panics on a token that cannot be a header.

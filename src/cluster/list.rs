@@ -1,16 +1,22 @@
 //! Lists: each one complete and from one instant, or an error.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::SinkExt;
+use futures::channel::mpsc;
 use futures::future::try_join_all;
+use kube::client::Body;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 use http::StatusCode;
 use itertools::Itertools;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use strum::VariantArray;
 
-use super::{Client, Error, file, now, path_segment, wire};
+use super::client::is_protobuf;
+use super::wire::Encoded;
+use super::{Client, Error, Progress, file, now, page, path_segment, wire};
 use crate::policy::UsagePlan;
 use crate::snapshot::{Kind, Listing, Objects, Snapshot};
 
@@ -19,18 +25,16 @@ const PAGE_SIZE: u32 = 500;
 const ATTEMPTS: u32 = 4;
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMetadata,
-    #[serde(borrow, deserialize_with = "wire::null_as_default")]
-    items: Vec<&'a RawValue>,
-}
+/// How many chunks the download may be ahead of the decoder.
+const CHUNKS_AHEAD: usize = 32;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    r#continue: String,
+/// How recent a list has to be.
+#[derive(Clone, Copy)]
+pub(super) enum Recency {
+    /// From the server's watch cache, which costs it least and may lag.
+    Cached,
+    /// At least as new as anything read before.
+    Latest,
 }
 
 pub(super) fn path(kind: Kind) -> String {
@@ -52,33 +56,42 @@ pub(super) fn rules(kinds: impl IntoIterator<Item = Kind>) -> String {
     rules.collect_vec().join(", ")
 }
 
-/// Converts each item as its page arrives. Returns them with the version to watch from.
-async fn list<T, C: Default + Extend<T>>(
+type Convert<T> = for<'a> fn(Kind, Encoded<'a>) -> T;
+
+/// Converts each item as it arrives. Returns them with the version to watch from.
+async fn list<T: Send + 'static>(
     client: &Client,
     kind: Kind,
-    convert: fn(Kind, &str) -> T,
-) -> Result<(C, String), Error> {
+    recency: Recency,
+    convert: Convert<T>,
+) -> Result<(Vec<T>, String), Error> {
     let action = format!("list {}", kind.resource());
-    let (mut items, mut token, mut failures, mut restarts) = (C::default(), String::new(), 0, 0);
+    let (mut items, mut token, mut failures, mut restarts) = (Vec::new(), String::new(), 0, 0);
     loop {
-        let response =
-            client.get(&format!("{}?limit={PAGE_SIZE}&continue={}", path(kind), path_segment(&token))).await?;
-        match response.status {
-            StatusCode::OK => {
-                let page: Page<'_> =
-                    serde_json::from_slice(&response.body).map_err(|error| client.undecodable(&action, &error))?;
-                items.extend(page.items.iter().map(|item| convert(kind, item.get())));
-                if page.metadata.r#continue.is_empty() {
-                    return Ok((items, page.metadata.resource_version));
-                }
-                if page.metadata.r#continue == token {
-                    return Err(client.undecodable(&action, &"it gave the same page again"));
-                }
-                (token, failures) = (page.metadata.r#continue, 0);
+        // The watch cache ignores the limit. A server without one does not.
+        let from = match recency {
+            Recency::Cached if token.is_empty() => "resourceVersion=0".to_owned(),
+            _ => format!("continue={}", path_segment(&token)),
+        };
+        let response = client.open_list(&format!("{}?limit={PAGE_SIZE}&{from}", path(kind))).await?;
+        if response.status() == StatusCode::OK {
+            let page = receive(client, response, kind, items, convert).await?;
+            let metadata;
+            (items, metadata) = page.map_err(|error| client.undecodable(&action, &error))?;
+            if metadata.r#continue.is_empty() {
+                return Ok((items, metadata.resource_version));
             }
+            if metadata.r#continue == token {
+                return Err(client.undecodable(&action, &"it gave the same page again"));
+            }
+            (token, failures) = (metadata.r#continue, 0);
+            continue;
+        }
+        let response = client.finish(response).await?;
+        match response.status {
             // The token that comes with this reply would resume at a later instant.
             StatusCode::GONE if restarts + 1 < ATTEMPTS => {
-                (items, token, restarts) = (C::default(), String::new(), restarts + 1)
+                (items, token, restarts) = (Vec::new(), String::new(), restarts + 1)
             }
             status
                 if (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()) && failures + 1 < ATTEMPTS =>
@@ -92,13 +105,40 @@ async fn list<T, C: Default + Extend<T>>(
     }
 }
 
-pub(super) async fn listing(client: &Client, kind: Kind) -> Result<(Listing, String), Error> {
-    list(client, kind, wire::decode).await
+/// Adds a page to the items, decoding on a thread of its own. The outer error is the download's.
+async fn receive<T: Send + 'static>(
+    client: &Client,
+    response: http::Response<Body>,
+    kind: Kind,
+    mut items: Vec<T>,
+    convert: Convert<T>,
+) -> Result<io::Result<(Vec<T>, page::Metadata)>, Error> {
+    let (is_protobuf, mut body) = (is_protobuf(response.headers()), response.into_body());
+    let (mut sender, chunks) = mpsc::channel::<io::Result<Bytes>>(CHUNKS_AHEAD);
+    let bytes = SyncIoBridge::new(StreamReader::new(chunks));
+    let decoder = tokio::task::spawn_blocking(move || {
+        let consume = &mut |item: Encoded<'_>| items.push(convert(kind, item));
+        let metadata = if is_protobuf { page::protobuf(bytes, kind, consume) } else { page::json(bytes, consume) };
+        metadata.map(|metadata| (items, metadata))
+    });
+    while let Some(chunk) = client.next_chunk(&mut body).await? {
+        client.listed.inc(chunk.len() as u64);
+        if sender.send(Ok(chunk)).await.is_err() {
+            break;
+        }
+    }
+    drop(sender);
+    Ok(decoder.await.map_err(io::Error::other).flatten())
+}
+
+pub(super) async fn listing(client: &Client, kind: Kind, recency: Recency) -> Result<(Listing, String), Error> {
+    let (items, version) = list(client, kind, recency, |kind, item| wire::decode(kind, item)).await?;
+    Ok((items.into_iter().collect(), version))
 }
 
 /// Reads all kinds at once. One that the plan can do without may be forbidden or not served; it is
 /// then left out, with one warning for them all.
-pub(super) async fn each_kind<T, F>(read: impl Fn(Kind) -> F) -> Result<Vec<(Kind, T)>, Error>
+pub(super) async fn each_kind<T, F>(client: &Client, read: impl Fn(Kind) -> F) -> Result<Vec<(Kind, T)>, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
@@ -115,7 +155,9 @@ where
             }
         }
     });
+    let progress = Progress::show("the cluster".to_owned(), &client.listed);
     let read: Vec<(Kind, T)> = try_join_all(attempts).await?.into_iter().flatten().collect();
+    drop(progress);
     let found: BTreeSet<Kind> = read.iter().map(|&(kind, _)| kind).collect();
     if found.len() < Kind::VARIANTS.len() {
         let missing = rules(Kind::VARIANTS.iter().copied().filter(|kind| !found.contains(kind)));
@@ -126,7 +168,7 @@ where
 
 pub(crate) async fn read(client: &Client, usage: &UsagePlan) -> Result<Snapshot, Error> {
     let mut objects = Objects::default();
-    for (kind, (listing, _)) in each_kind(|kind| listing(client, kind)).await? {
+    for (kind, (listing, _)) in each_kind(client, |kind| listing(client, kind, Recency::Cached)).await? {
         objects.replace(kind, listing);
     }
     objects.measure(super::usage::read(client, usage).await, now());
@@ -135,8 +177,8 @@ pub(crate) async fn read(client: &Client, usage: &UsagePlan) -> Result<Snapshot,
 
 /// The cluster as a snapshot file will hold it. Nothing is written until every list is complete.
 pub(crate) async fn save(client: &Client, usage: &UsagePlan) -> Result<file::Saved, Error> {
-    let slim = |kind: Kind, json: &str| wire::slim(kind, json).to_string();
-    let lists = each_kind(|kind| list::<String, Vec<String>>(client, kind, slim)).await?;
+    let slim = |kind: Kind, item: Encoded<'_>| wire::slim(kind, item).to_string();
+    let lists = each_kind(client, |kind| list(client, kind, Recency::Cached, slim)).await?;
     Ok(file::Saved {
         usage: super::usage::read(client, usage).await,
         taken_at: jiff::Timestamp::now(),

@@ -7,6 +7,9 @@ pub(crate) mod election;
 pub(crate) mod file;
 mod lease;
 mod list;
+mod meter;
+mod page;
+mod progress;
 pub(crate) mod scheduler_config;
 pub(crate) mod usage;
 pub(crate) mod wire;
@@ -15,6 +18,8 @@ pub(crate) use bucket::{Bucket, Rate};
 pub(crate) use cache::Cache;
 pub(crate) use client::{Access, Client, Error, Response, path_segment};
 pub(crate) use list::{read, save};
+
+pub(crate) use progress::Progress;
 
 use crate::model::Time;
 use crate::snapshot::Snapshot;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use strum::VariantArray;
 
-use super::wire::{Invalid, NodeAffinity, SpreadConstraint, wire};
+use super::wire::{Invalid, NodeAffinity, SpreadConstraint, lenient};
 use crate::document::{self, Diagnostic, Finding, Findings, Position, Severity};
 use crate::model::{Labels, Selector};
 use crate::scheduler::{DEFAULT_SCHEDULER, Fidelity, Fit, Profile, Profiles, Scorer};
@@ -40,7 +40,7 @@ const NEUTRAL: [&str; 9] = [
     "AzureDiskLimits",
 ];
 
-wire! {
+lenient! {
     struct Configuration {
         percentage_of_nodes_to_score: u8,
         extenders: Vec<Extender>,

@@ -1,9 +1,11 @@
 //! Small clusters and policies for the logic tests.
 
+pub(crate) mod protobuf;
 mod simulation;
 mod world;
 
 use itertools::Itertools;
+use proptest::test_runner::{Config, RngSeed};
 pub(crate) use simulation::Simulation;
 pub(crate) use world::{LONG_AGO, NOW, World, ago, spread};
 
@@ -19,6 +21,11 @@ pub(crate) const LOW: &str = "LowNodeUtilization";
 pub(crate) const HIGH: &str = "HighNodeUtilization";
 pub(crate) const EVICTOR: &str = "DefaultEvictor";
 pub(crate) const SOFT_TOO: &str = "constraints: [DoNotSchedule, ScheduleAnyway]";
+
+/// So many cases, the same on every run.
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 /// One profile with these plugins and their arguments, below these top-level lines.
 pub(crate) fn policy(plugins: &[(&str, &str)], top: &str) -> Policy {

@@ -8,68 +8,68 @@ use crate::model::{self, AffinityRule, Attraction, Labels, Name, Requirement, Se
 
 wire! {
     pub(super) struct Affinity {
-        pub node_affinity: NodeAffinity,
-        pod_affinity: PodAffinity,
-        pod_anti_affinity: PodAffinity,
+        pub node_affinity: NodeAffinity = 1,
+        pod_affinity: PodAffinity = 2,
+        pod_anti_affinity: PodAffinity = 3,
     }
 
     pub(in crate::cluster) struct NodeAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        required: Option<NodeSelector>,
+        required: Option<NodeSelector> = 1,
         #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-        preferred: Vec<NodePreference>,
+        preferred: Vec<NodePreference> = 2,
     }
 
     pub(super) struct NodeSelector {
-        node_selector_terms: Vec<NodeTerm>,
+        node_selector_terms: Vec<NodeTerm> = 1,
     }
 
     struct NodePreference {
-        weight: i32,
-        preference: NodeTerm,
+        weight: i32 = 1,
+        preference: NodeTerm = 2,
     }
 
     struct NodeTerm {
-        match_expressions: Vec<Expression>,
-        match_fields: Vec<Expression>,
+        match_expressions: Vec<Expression> = 1,
+        match_fields: Vec<Expression> = 2,
     }
 
     struct PodAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        required: Vec<PodTerm>,
+        required: Vec<PodTerm> = 1,
         #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-        preferred: Vec<PodPreference>,
+        preferred: Vec<PodPreference> = 2,
     }
 
     struct PodPreference {
-        weight: i32,
-        pod_affinity_term: PodTerm,
+        weight: i32 = 1,
+        pod_affinity_term: PodTerm = 2,
     }
 
     // The API server merges a term's `matchLabelKeys` into its selector.
     struct PodTerm {
-        topology_key: String,
-        label_selector: Option<LabelSelector>,
-        namespaces: Vec<String>,
-        namespace_selector: Option<LabelSelector>,
+        topology_key: String = 3,
+        label_selector: Option<LabelSelector> = 1,
+        namespaces: Vec<String> = 2,
+        namespace_selector: Option<LabelSelector> = 4,
     }
 
     pub(in crate::cluster) struct SpreadConstraint {
-        topology_key: String,
-        max_skew: u32,
-        when_unsatisfiable: String,
-        min_domains: u32,
-        label_selector: Option<LabelSelector>,
-        match_label_keys: Vec<String>,
-        node_affinity_policy: String,
-        node_taints_policy: String,
+        topology_key: String = 2,
+        max_skew: u32 = 1,
+        when_unsatisfiable: String = 3,
+        min_domains: u32 = 5,
+        label_selector: Option<LabelSelector> = 4,
+        match_label_keys: Vec<String> = 8,
+        node_affinity_policy: String = 6,
+        node_taints_policy: String = 7,
     }
 
     pub(super) struct Toleration {
-        key: String,
-        operator: String,
-        value: String,
-        effect: String,
+        key: String = 1,
+        operator: String = 2,
+        value: String = 3,
+        effect: String = 4,
     }
 }
 

@@ -5,69 +5,86 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::protobuf::{self, ByKind, Field, Merge, Tag};
+use crate::snapshot::Kind;
 use super::{Invalid, parse};
 use crate::model::{self, Labels, Name, Owner, Requirement, Resources, Selector, Time, quantity};
 
 pub(super) type StringMap = BTreeMap<String, String>;
 
+const REASON: ByKind = ByKind(|kind| Some(if matches!(kind, Kind::Pod | Kind::Node) { 5 } else { 4 }));
+const TRANSITION: ByKind = ByKind(|kind| match kind {
+    Kind::Pod | Kind::Node => Some(4),
+    Kind::Deployment => Some(7),
+    _ => Some(3),
+});
+
 wire! {
     pub(super) struct Metadata {
-        pub name: String,
-        pub namespace: String,
-        pub uid: String,
-        pub generation: i64,
-        pub creation_timestamp: Option<Timestamp>,
-        pub deletion_timestamp: Option<Timestamp>,
-        pub labels: StringMap,
-        pub annotations: Annotations,
-        owner_references: Vec<OwnerReference>,
-    }
-
-    // Only these are kept: others can hold anything, such as a copy of the whole manifest.
-    pub(super) struct Annotations {
-        #[serde(rename = "descheduler.alpha.kubernetes.io/evict")]
-        pub evict: Option<String>,
-        #[serde(rename = "descheduler.alpha.kubernetes.io/prefer-no-eviction")]
-        pub prefer_no_eviction: Option<String>,
-        #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
-        pub safe_to_evict: String,
-        #[serde(rename = "karpenter.sh/do-not-disrupt")]
-        pub do_not_disrupt: String,
-        #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
-        pub deletion_cost: String,
-        #[serde(rename = "kubernetes.io/config.mirror")]
-        pub mirror: Option<String>,
-        #[serde(rename = "kubernetes.io/config.source")]
-        pub source: Option<String>,
-        #[serde(rename = "descheduler.alpha.kubernetes.io/request-evict-only")]
-        pub evict_in_background: Option<String>,
-        #[serde(rename = "descheduler.alpha.kubernetes.io/eviction-in-progress")]
-        pub eviction_in_progress: Option<String>,
+        pub name: String = 1,
+        pub namespace: String = 3,
+        pub uid: String = 5,
+        pub generation: i64 = 7,
+        pub creation_timestamp: Option<Timestamp> = 8,
+        pub deletion_timestamp: Option<Timestamp> = 9,
+        pub labels: StringMap = 11,
+        pub annotations: Annotations = 12,
+        owner_references: Vec<OwnerReference> = 13,
     }
 
     struct OwnerReference {
-        kind: String,
-        name: String,
-        controller: bool,
+        kind: String = 1,
+        name: String = 3,
+        controller: bool = 6,
     }
 
     pub(super) struct Condition {
-        r#type: String,
-        status: String,
-        pub reason: String,
-        pub last_transition_time: Option<Timestamp>,
+        r#type: String = 1,
+        status: String = 2,
+        pub reason: String = REASON,
+        pub last_transition_time: Option<Timestamp> = TRANSITION,
     }
 
     pub(super) struct LabelSelector {
-        match_labels: StringMap,
-        match_expressions: Vec<Expression>,
+        match_labels: StringMap = 1,
+        match_expressions: Vec<Expression> = 2,
     }
 
     pub(super) struct Expression {
-        key: String,
-        operator: String,
-        values: Vec<String>,
+        key: String = 1,
+        operator: String = 2,
+        values: Vec<String> = 3,
     }
+}
+
+/// Declares a map with known keys as a struct.
+macro_rules! annotations {
+    ($($field:ident: $type:ty = $key:literal,)*) => {
+        lenient! { pub(super) struct Annotations { $(#[serde(rename = $key)] pub $field: $type,)* } }
+
+        impl Merge for Annotations {
+            fn merge(&mut self, entry: Field<'_>, kind: Kind) -> Result<(), protobuf::Error> {
+                let [key, value] = entry.entry()?;
+                match key.bytes()? {
+                    $(key if key == $key.as_bytes() => self.$field.merge(value, kind),)*
+                    _ => Ok(()),
+                }
+            }
+        }
+    };
+}
+
+// Only these are kept: others can hold anything, such as a copy of the whole manifest.
+annotations! {
+    evict: Option<String> = "descheduler.alpha.kubernetes.io/evict",
+    prefer_no_eviction: Option<String> = "descheduler.alpha.kubernetes.io/prefer-no-eviction",
+    safe_to_evict: String = "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    do_not_disrupt: String = "karpenter.sh/do-not-disrupt",
+    deletion_cost: String = "controller.kubernetes.io/pod-deletion-cost",
+    mirror: Option<String> = "kubernetes.io/config.mirror",
+    source: Option<String> = "kubernetes.io/config.source",
+    evict_in_background: Option<String> = "descheduler.alpha.kubernetes.io/request-evict-only",
+    eviction_in_progress: Option<String> = "descheduler.alpha.kubernetes.io/eviction-in-progress",
 }
 
 impl Metadata {
@@ -141,6 +158,21 @@ impl ToSelector for StringMap {
 pub(super) enum Quantity {
     Text(String),
     Number(serde_json::Number),
+}
+
+impl Default for Quantity {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}
+
+impl Merge for Quantity {
+    fn merge(&mut self, message: Field<'_>, kind: Kind) -> Result<(), protobuf::Error> {
+        let mut text = String::new();
+        message.visit(|tag, field| 1.fill(&mut text, tag, field, kind))?;
+        *self = Self::Text(text);
+        Ok(())
+    }
 }
 
 pub(super) type ResourceList = BTreeMap<String, Quantity>;

@@ -4,7 +4,7 @@
 //! is how environment values, arguments and secrets stay out of it.
 
 /// Declares structs in which every field may be absent or null, and is not written if it is empty.
-macro_rules! wire {
+macro_rules! lenient {
     ($($vis:vis struct $name:ident { $($(#[$attribute:meta])* $field_vis:vis $field:ident: $type:ty,)* })*) => {$(
         #[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -18,6 +18,29 @@ macro_rules! wire {
         )*}
     )*};
 }
+pub(super) use lenient;
+
+/// Declares lenient structs that protobuf can fill too. Each field has its tag from Kubernetes' `generated.proto`.
+macro_rules! wire {
+    ($($vis:vis struct $name:ident {
+        $($(#[$attribute:meta])* $field_vis:vis $field:ident: $type:ty = $tag:expr,)*
+    })*) => {$(
+        crate::cluster::wire::lenient! { $vis struct $name { $($(#[$attribute])* $field_vis $field: $type,)* } }
+
+        impl crate::cluster::wire::Merge for $name {
+            fn merge(
+                &mut self,
+                message: crate::cluster::wire::Field<'_>,
+                _kind: crate::snapshot::Kind,
+            ) -> Result<(), crate::cluster::wire::protobuf::Error> {
+                message.visit(|_tag, _field| {
+                    $(crate::cluster::wire::protobuf::Tag::fill($tag, &mut self.$field, _tag, _field, _kind)?;)*
+                    Ok(())
+                })
+            }
+        }
+    )*};
+}
 pub(super) use wire;
 
 mod affinity;
@@ -26,8 +49,10 @@ mod meta;
 mod node;
 mod others;
 mod pod;
+pub(super) mod protobuf;
 
 pub(super) use affinity::{NodeAffinity, SpreadConstraint};
+pub(super) use protobuf::{Field, Merge};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -53,7 +78,7 @@ fn parse<T: std::str::FromStr>(what: &str, text: &str) -> Result<T, Invalid> {
     text.parse().map_err(|_| format!("unknown {what} `{text}`"))
 }
 
-trait Wire: DeserializeOwned + Serialize {
+trait Wire: DeserializeOwned + Serialize + Merge {
     fn metadata(&self) -> &Metadata;
     fn convert(&self, kind: Kind) -> Result<Object, Invalid>;
 }
@@ -61,36 +86,64 @@ trait Wire: DeserializeOwned + Serialize {
 /// What is done with an object once its type is known.
 trait Use {
     type Output;
-    fn apply<W: Wire>(kind: Kind, wire: W) -> Result<Self::Output, Invalid>;
+    fn apply<W: Wire>(kind: Kind, wire: &W) -> Result<Self::Output, Invalid>;
 }
 
-fn dispatch<U: Use>(kind: Kind, json: &str) -> Result<U::Output, Invalid> {
-    fn with<U: Use, W: Wire>(kind: Kind, json: &str) -> Result<U::Output, Invalid> {
-        // Tracking the path is slow, so it is done only to explain a failure.
-        let wire = serde_json::from_str::<W>(json).or_else(|_| {
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-                let message = error.to_string();
-                message.split(" at line ").next().unwrap_or(&message).to_owned()
-            })
-        })?;
-        if wire.metadata().name.is_empty() {
-            return Err("it has no name".to_owned());
+/// One object, as the API server or a file has it.
+#[derive(Clone, Copy)]
+pub(crate) enum Encoded<'a> {
+    Json(&'a str),
+    Protobuf(&'a [u8]),
+}
+
+impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Encoded<'a> {
+    fn from(json: &'a T) -> Self {
+        Self::Json(json.as_ref())
+    }
+}
+
+fn from_json<W: Wire>(json: &str) -> Result<W, Invalid> {
+    // Tracking the path is slow, so it is done only to explain a failure.
+    serde_json::from_str(json).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+            let message = error.to_string();
+            message.split(" at line ").next().unwrap_or(&message).to_owned()
+        })
+    })
+}
+
+fn dispatch<U: Use>(kind: Kind, object: Encoded<'_>) -> Result<U::Output, Remains> {
+    fn with<U: Use, W: Wire>(kind: Kind, object: Encoded<'_>) -> Result<U::Output, Remains> {
+        let apply = |wire: &W| match wire.metadata().name.is_empty() {
+            true => Err("it has no name".to_owned()),
+            false => U::apply(kind, wire),
+        };
+        match object {
+            Encoded::Json(json) => from_json(json)
+                .and_then(|wire| apply(&wire))
+                .map_err(|cause| Remains::salvage(&serde_json::from_str(json).unwrap_or_default(), cause)),
+            Encoded::Protobuf(bytes) => {
+                let mut wire = W::default();
+                let filled = wire.merge(Field::Bytes(bytes), kind).map_err(|error| error.to_string());
+                filled
+                    .and_then(|()| apply(&wire))
+                    .map_err(|cause| Remains::salvage(&serde_json::to_value(&wire).unwrap_or_default(), cause))
+            }
         }
-        U::apply(kind, wire)
     }
     match kind {
-        Kind::Node => with::<U, node::Node>(kind, json),
-        Kind::Pod => with::<U, pod::Pod>(kind, json),
-        Kind::Namespace => with::<U, others::Namespace>(kind, json),
-        Kind::PodDisruptionBudget => with::<U, others::Budget>(kind, json),
-        Kind::Service => with::<U, others::Service>(kind, json),
+        Kind::Node => with::<U, node::Node>(kind, object),
+        Kind::Pod => with::<U, pod::Pod>(kind, object),
+        Kind::Namespace => with::<U, others::Namespace>(kind, object),
+        Kind::PodDisruptionBudget => with::<U, others::Budget>(kind, object),
+        Kind::Service => with::<U, others::Service>(kind, object),
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet | Kind::ReplicationController => {
-            with::<U, others::Controller>(kind, json)
+            with::<U, others::Controller>(kind, object)
         }
-        Kind::PersistentVolumeClaim => with::<U, others::Claim>(kind, json),
-        Kind::PersistentVolume => with::<U, others::Volume>(kind, json),
-        Kind::CsiNode => with::<U, node::CsiNode>(kind, json),
-        Kind::PriorityClass => with::<U, others::PriorityClass>(kind, json),
+        Kind::PersistentVolumeClaim => with::<U, others::Claim>(kind, object),
+        Kind::PersistentVolume => with::<U, others::Volume>(kind, object),
+        Kind::CsiNode => with::<U, node::CsiNode>(kind, object),
+        Kind::PriorityClass => with::<U, others::PriorityClass>(kind, object),
     }
 }
 
@@ -99,7 +152,7 @@ struct ToModel;
 impl Use for ToModel {
     type Output = (Key, Object);
 
-    fn apply<W: Wire>(kind: Kind, wire: W) -> Result<Self::Output, Invalid> {
+    fn apply<W: Wire>(kind: Kind, wire: &W) -> Result<Self::Output, Invalid> {
         let metadata = wire.metadata();
         Ok((Key::new(&Name::new(&metadata.namespace), &metadata.name), wire.convert(kind)?))
     }
@@ -110,26 +163,26 @@ struct ToSlim;
 impl Use for ToSlim {
     type Output = Value;
 
-    fn apply<W: Wire>(kind: Kind, wire: W) -> Result<Value, Invalid> {
+    fn apply<W: Wire>(kind: Kind, wire: &W) -> Result<Value, Invalid> {
         wire.convert(kind)?;
         serde_json::to_value(wire).map_err(|error| error.to_string())
     }
 }
 
 /// An object that does not decode becomes [`Object::Unreadable`], and does not fail its list.
-pub(crate) fn decode(kind: Kind, json: &str) -> (Key, Object) {
-    dispatch::<ToModel>(kind, json).unwrap_or_else(|cause| Remains::salvage(json, cause).into_model())
+pub(crate) fn decode<'a>(kind: Kind, object: impl Into<Encoded<'a>>) -> (Key, Object) {
+    dispatch::<ToModel>(kind, object.into()).unwrap_or_else(Remains::into_model)
 }
 
 /// The object as a snapshot file holds it.
-pub(super) fn slim(kind: Kind, json: &str) -> Value {
-    let mut slim = dispatch::<ToSlim>(kind, json)
-        .unwrap_or_else(|cause| serde_json::json!({ "unreadable": Remains::salvage(json, cause) }));
+pub(super) fn slim<'a>(kind: Kind, object: impl Into<Encoded<'a>>) -> Value {
+    let mut slim = dispatch::<ToSlim>(kind, object.into())
+        .unwrap_or_else(|remains| serde_json::json!({ "unreadable": remains }));
     slim["kind"] = kind.to_string().into();
     slim
 }
 
-wire! {
+lenient! {
     pub(super) struct Remains {
         namespace: String,
         name: String,
@@ -140,8 +193,7 @@ wire! {
 }
 
 impl Remains {
-    fn salvage(json: &str, cause: Invalid) -> Self {
-        let object: Value = serde_json::from_str(json).unwrap_or_default();
+    fn salvage(object: &Value, cause: Invalid) -> Self {
         let text = |pointer: &str| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         let labels = object.pointer("/metadata/labels").and_then(Value::as_object).into_iter().flatten();
         Self {

@@ -9,50 +9,50 @@ use crate::snapshot::{Kind, Object};
 
 wire! {
     pub(super) struct Node {
-        metadata: Metadata,
-        spec: NodeSpec,
-        status: NodeStatus,
+        metadata: Metadata = 1,
+        spec: NodeSpec = 2,
+        status: NodeStatus = 3,
     }
 
     struct NodeSpec {
-        unschedulable: bool,
-        taints: Vec<Taint>,
+        unschedulable: bool = 4,
+        taints: Vec<Taint> = 5,
     }
 
     struct Taint {
-        key: String,
-        value: String,
-        effect: String,
+        key: String = 1,
+        value: String = 2,
+        effect: String = 3,
     }
 
     struct NodeStatus {
-        capacity: ResourceList,
-        allocatable: ResourceList,
-        conditions: Vec<Condition>,
-        images: Vec<Image>,
+        capacity: ResourceList = 1,
+        allocatable: ResourceList = 2,
+        conditions: Vec<Condition> = 4,
+        images: Vec<Image> = 8,
     }
 
     struct Image {
-        names: Vec<String>,
-        size_bytes: i64,
+        names: Vec<String> = 1,
+        size_bytes: i64 = 2,
     }
 
     pub(super) struct CsiNode {
-        metadata: Metadata,
-        spec: CsiNodeSpec,
+        metadata: Metadata = 1,
+        spec: CsiNodeSpec = 2,
     }
 
     struct CsiNodeSpec {
-        drivers: Vec<Driver>,
+        drivers: Vec<Driver> = 1,
     }
 
     struct Driver {
-        name: String,
-        allocatable: VolumeCount,
+        name: String = 1,
+        allocatable: VolumeCount = 4,
     }
 
     struct VolumeCount {
-        count: Option<u32>,
+        count: Option<u32> = 1,
     }
 }
 

@@ -1,102 +1,137 @@
 //! The kinds that a pod refers to, or that refer to it.
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::affinity::NodeSelector;
 use super::meta::{self, Condition, LabelSelector, Metadata, StringMap, ToSelector};
+use super::protobuf::{self, ByKind, Field, Merge};
 use super::{Invalid, Wire};
 use crate::model::{self, Name};
 use crate::snapshot::{Kind, Object};
 
+const REPLICAS: ByKind = ByKind(|kind| (kind != Kind::DaemonSet).then_some(1));
+const SELECTOR: ByKind = ByKind(|kind| Some(if kind == Kind::DaemonSet { 1 } else { 2 }));
+const TEMPLATE: ByKind = ByKind(|kind| Some(if kind == Kind::DaemonSet { 2 } else { 3 }));
+const POD_MANAGEMENT: ByKind = ByKind(|kind| (kind == Kind::StatefulSet).then_some(6));
+const CONDITIONS: ByKind = ByKind(|kind| Some(if matches!(kind, Kind::StatefulSet | Kind::DaemonSet) { 10 } else { 6 }));
+const OBSERVED_GENERATION: ByKind = ByKind(|kind| match kind {
+    Kind::Deployment | Kind::StatefulSet => Some(1),
+    Kind::DaemonSet => Some(5),
+    _ => Some(3),
+});
+
 wire! {
     pub(super) struct Namespace {
-        metadata: Metadata,
+        metadata: Metadata = 1,
     }
 
     pub(super) struct PriorityClass {
-        metadata: Metadata,
-        value: i32,
+        metadata: Metadata = 1,
+        value: i32 = 2,
     }
 
     pub(super) struct Service {
-        metadata: Metadata,
-        spec: ServiceSpec,
+        metadata: Metadata = 1,
+        spec: ServiceSpec = 2,
     }
 
     struct ServiceSpec {
-        selector: StringMap,
+        selector: StringMap = 2,
     }
 
     pub(super) struct Budget {
-        metadata: Metadata,
-        spec: BudgetSpec,
-        status: BudgetStatus,
+        metadata: Metadata = 1,
+        spec: BudgetSpec = 2,
+        status: BudgetStatus = 3,
     }
 
     struct BudgetSpec {
-        selector: Option<LabelSelector>,
+        selector: Option<LabelSelector> = 2,
     }
 
     struct BudgetStatus {
-        disruptions_allowed: i32,
-        current_healthy: u32,
-        expected_pods: u32,
+        disruptions_allowed: i32 = 3,
+        current_healthy: u32 = 4,
+        expected_pods: u32 = 6,
     }
 
     pub(super) struct Controller {
-        metadata: Metadata,
-        spec: ControllerSpec,
-        status: ControllerStatus,
+        metadata: Metadata = 1,
+        spec: ControllerSpec = 2,
+        status: ControllerStatus = 3,
     }
 
     struct ControllerSpec {
-        replicas: Option<u32>,
-        // A ReplicationController's is a plain map, and the others' a label selector.
-        selector: serde_json::Value,
-        pod_management_policy: String,
-        template: Template,
+        replicas: Option<u32> = REPLICAS,
+        selector: AnySelector = SELECTOR,
+        pod_management_policy: String = POD_MANAGEMENT,
+        template: Template = TEMPLATE,
     }
 
     struct Template {
-        spec: TemplateSpec,
+        spec: TemplateSpec = 2,
     }
 
     struct TemplateSpec {
-        node_name: String,
+        node_name: String = 10,
     }
 
     struct ControllerStatus {
-        observed_generation: i64,
-        conditions: Vec<Condition>,
+        observed_generation: i64 = OBSERVED_GENERATION,
+        conditions: Vec<Condition> = CONDITIONS,
     }
 
     pub(super) struct Claim {
-        metadata: Metadata,
-        spec: ClaimSpec,
+        metadata: Metadata = 1,
+        spec: ClaimSpec = 2,
     }
 
     struct ClaimSpec {
-        volume_name: String,
-        storage_class_name: String,
-        access_modes: Vec<String>,
+        volume_name: String = 3,
+        storage_class_name: String = 5,
+        access_modes: Vec<String> = 1,
     }
 
     pub(super) struct Volume {
-        metadata: Metadata,
-        spec: VolumeSpec,
+        metadata: Metadata = 1,
+        spec: VolumeSpec = 2,
     }
 
     struct VolumeSpec {
-        node_affinity: VolumeAffinity,
-        csi: CsiSource,
+        node_affinity: VolumeAffinity = 9,
+        csi: CsiSource = (2, 22),
     }
 
     struct VolumeAffinity {
-        required: Option<NodeSelector>,
+        required: Option<NodeSelector> = 1,
     }
 
     struct CsiSource {
-        driver: String,
+        driver: String = 1,
+    }
+}
+
+/// A ReplicationController's is a plain map, and the other controllers' a label selector.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct AnySelector(serde_json::Value);
+
+impl Merge for AnySelector {
+    fn merge(&mut self, field: Field<'_>, kind: Kind) -> Result<(), protobuf::Error> {
+        fn merged<T: Merge + Serialize + DeserializeOwned>(
+            json: &serde_json::Value,
+            field: Field<'_>,
+            kind: Kind,
+        ) -> Result<serde_json::Value, protobuf::Error> {
+            let mut selector = T::deserialize(json).unwrap_or_default();
+            selector.merge(field, kind)?;
+            serde_json::to_value(selector).map_err(|_| protobuf::Error::Type)
+        }
+        self.0 = match kind {
+            Kind::ReplicationController => merged::<StringMap>(&self.0, field, kind)?,
+            _ => merged::<Option<LabelSelector>>(&self.0, field, kind)?,
+        };
+        Ok(())
     }
 }
 
@@ -157,9 +192,9 @@ impl Wire for Controller {
         let Self { metadata, spec, status } = self;
         let selector = match kind {
             Kind::ReplicationController => {
-                Option::<StringMap>::deserialize(&spec.selector).map(|own| own.unwrap_or_default().to_selector())
+                Option::<StringMap>::deserialize(&spec.selector.0).map(|own| own.unwrap_or_default().to_selector())
             }
-            _ => Option::<LabelSelector>::deserialize(&spec.selector).map(|own| own.to_selector()),
+            _ => Option::<LabelSelector>::deserialize(&spec.selector.0).map(|own| own.to_selector()),
         };
         let failure = Condition::find(&status.conditions, "ReplicaFailure").filter(|failure| failure.is_true());
         let controller = model::Controller {

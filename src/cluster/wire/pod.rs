@@ -12,112 +12,126 @@ use crate::snapshot::{Kind, Object};
 
 wire! {
     pub(super) struct Pod {
-        metadata: Metadata,
-        spec: PodSpec,
-        status: PodStatus,
+        metadata: Metadata = 1,
+        spec: PodSpec = 2,
+        status: PodStatus = 3,
     }
 
     pub(super) struct PodSpec {
-        node_name: String,
-        scheduler_name: String,
-        priority: i32,
-        preemption_policy: String,
-        restart_policy: String,
-        termination_grace_period_seconds: Option<i64>,
-        scheduling_gates: Vec<Named>,
-        node_selector: StringMap,
-        affinity: Affinity,
-        tolerations: Vec<Toleration>,
-        topology_spread_constraints: Vec<SpreadConstraint>,
-        pub containers: Vec<Container>,
-        pub init_containers: Vec<Container>,
-        pub resources: Requirements,
-        pub overhead: ResourceList,
-        resource_claims: Vec<Named>,
-        volumes: Vec<Volume>,
+        node_name: String = 10,
+        scheduler_name: String = 19,
+        priority: i32 = 25,
+        preemption_policy: String = 31,
+        restart_policy: String = 3,
+        termination_grace_period_seconds: Option<i64> = 4,
+        scheduling_gates: Vec<Named> = 38,
+        node_selector: StringMap = 7,
+        affinity: Affinity = 18,
+        tolerations: Vec<Toleration> = 22,
+        topology_spread_constraints: Vec<SpreadConstraint> = 33,
+        pub containers: Vec<Container> = 2,
+        pub init_containers: Vec<Container> = 20,
+        pub resources: Requirements = 40,
+        pub overhead: ResourceList = 32,
+        resource_claims: Vec<Named> = 39,
+        volumes: Vec<Volume> = 1,
     }
 
     struct Named {
-        name: String,
+        name: String = 1,
     }
 
     pub(super) struct Container {
-        pub name: String,
-        image: String,
-        restart_policy: String,
-        ports: Vec<Port>,
-        pub resources: Requirements,
+        pub name: String = 1,
+        image: String = 2,
+        restart_policy: String = 24,
+        ports: Vec<Port> = 6,
+        pub resources: Requirements = 8,
     }
 
     pub(super) struct Requirements {
-        pub requests: ResourceList,
-        pub limits: ResourceList,
+        pub requests: ResourceList = 2,
+        pub limits: ResourceList = 1,
     }
 
     struct Port {
-        host_port: u16,
+        host_port: u16 = 2,
         #[serde(rename = "hostIP")]
-        host_ip: String,
-        protocol: String,
+        host_ip: String = 5,
+        protocol: String = 4,
     }
 
     struct Volume {
-        name: String,
-        empty_dir: Option<Present>,
-        host_path: Option<Present>,
-        ephemeral: Option<Present>,
-        persistent_volume_claim: Option<ClaimSource>,
-        gce_persistent_disk: Option<DiskSource>,
-        aws_elastic_block_store: Option<DiskSource>,
-        iscsi: Option<DiskSource>,
-        rbd: Option<DiskSource>,
+        name: String = 1,
+        empty_dir: Option<Present> = (2, 2),
+        host_path: Option<Present> = (2, 1),
+        ephemeral: Option<Present> = (2, 29),
+        persistent_volume_claim: Option<ClaimSource> = (2, 10),
+        gce_persistent_disk: Option<GceDisk> = (2, 3),
+        aws_elastic_block_store: Option<EbsDisk> = (2, 4),
+        iscsi: Option<IscsiDisk> = (2, 8),
+        rbd: Option<RbdDisk> = (2, 11),
     }
 
     struct Present {}
 
     struct ClaimSource {
-        claim_name: String,
+        claim_name: String = 1,
     }
 
-    // Each kind of disk uses its own few of these.
-    struct DiskSource {
-        pd_name: String,
+    struct GceDisk {
+        pd_name: String = 1,
+        read_only: bool = 4,
+    }
+
+    struct EbsDisk {
         #[serde(rename = "volumeID")]
-        volume_id: String,
-        iqn: String,
-        pool: String,
-        image: String,
-        read_only: bool,
+        volume_id: String = 1,
+    }
+
+    struct IscsiDisk {
+        iqn: String = 2,
+        read_only: bool = 6,
+    }
+
+    struct RbdDisk {
+        pool: String = 4,
+        image: String = 2,
+        read_only: bool = 8,
     }
 
     pub(super) struct PodStatus {
-        phase: String,
-        reason: String,
-        qos_class: String,
-        start_time: Option<Timestamp>,
-        nominated_node_name: String,
-        pub conditions: Vec<Condition>,
-        pub container_statuses: Vec<ContainerStatus>,
-        pub init_container_statuses: Vec<ContainerStatus>,
-        ephemeral_container_statuses: Vec<ContainerStatus>,
+        phase: String = 1,
+        reason: String = 4,
+        qos_class: String = 9,
+        start_time: Option<Timestamp> = 7,
+        nominated_node_name: String = 11,
+        pub conditions: Vec<Condition> = 2,
+        pub container_statuses: Vec<ContainerStatus> = 8,
+        pub init_container_statuses: Vec<ContainerStatus> = 10,
+        ephemeral_container_statuses: Vec<ContainerStatus> = 13,
     }
 
     pub(super) struct ContainerStatus {
-        pub name: String,
-        pub resources: Option<Requirements>,
-        pub allocated_resources: ResourceList,
-        restart_count: u32,
-        state: ContainerState,
+        pub name: String = 1,
+        pub resources: Option<Requirements> = 11,
+        pub allocated_resources: ResourceList = 10,
+        restart_count: u32 = 5,
+        state: ContainerState = 2,
     }
 
     struct ContainerState {
-        waiting: Option<StateDetail>,
-        terminated: Option<StateDetail>,
+        waiting: Option<Waiting> = 1,
+        terminated: Option<Terminated> = 3,
     }
 
-    struct StateDetail {
-        reason: String,
-        exit_code: i32,
+    struct Waiting {
+        reason: String = 1,
+    }
+
+    struct Terminated {
+        reason: String = 3,
+        exit_code: i32 = 1,
     }
 }
 
@@ -219,11 +233,7 @@ impl PodStatus {
             statuses.iter().map(move |ContainerStatus { restart_count, state, .. }| model::ContainerState {
                 class,
                 restarts: *restart_count,
-                reason: state
-                    .waiting
-                    .as_ref()
-                    .or(state.terminated.as_ref())
-                    .and_then(|detail| Name::unless_empty(&detail.reason)),
+                reason: state.reason(),
                 exit_code: state.terminated.as_ref().map(|detail| detail.exit_code),
             })
         });
@@ -234,6 +244,13 @@ impl PodStatus {
         };
         let transitions = self.conditions.iter().map(|condition| seconds(condition.last_transition_time).unwrap_or(0));
         model::Status { summary: Shared::new(summary), transitions: transitions.collect() }
+    }
+}
+
+impl ContainerState {
+    fn reason(&self) -> Option<Name> {
+        let terminated = self.terminated.as_ref().map(|terminated| &terminated.reason);
+        Name::unless_empty(self.waiting.as_ref().map(|waiting| &waiting.reason).or(terminated)?)
     }
 }
 
@@ -264,18 +281,12 @@ impl Volume {
     }
 
     fn disk(&self) -> Option<Disk> {
-        let sources = [
-            ("gce", &self.gce_persistent_disk),
-            ("ebs", &self.aws_elastic_block_store),
-            ("iscsi", &self.iscsi),
-            ("rbd", &self.rbd),
-        ];
-        let (kind, source) = sources.into_iter().find_map(|(kind, source)| Some((kind, source.as_ref()?)))?;
-        let DiskSource { pd_name, volume_id, iqn, pool, image, read_only } = source;
+        let disk = |id: String, read_only: bool| Disk { id, read_only };
+        let gce = self.gce_persistent_disk.as_ref().map(|own| disk(format!("gce/{}", own.pd_name), own.read_only));
         // An EBS volume cannot be shared even for reading.
-        Some(Disk {
-            id: format!("{kind}/{pd_name}{volume_id}{iqn}{pool}/{image}"),
-            read_only: *read_only && kind != "ebs",
-        })
+        let ebs = self.aws_elastic_block_store.as_ref().map(|own| disk(format!("ebs/{}", own.volume_id), false));
+        let iscsi = self.iscsi.as_ref().map(|own| disk(format!("iscsi/{}", own.iqn), own.read_only));
+        let rbd = self.rbd.as_ref().map(|own| disk(format!("rbd/{}/{}", own.pool, own.image), own.read_only));
+        gce.or(ebs).or(iscsi).or(rbd)
     }
 }
