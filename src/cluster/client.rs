@@ -180,7 +180,12 @@ impl Client {
         self.send_accepting(JSON, request, body).await
     }
 
-    async fn send_accepting(&self, types: &str, request: http::request::Builder, body: Body) -> Result<http::Response<Body>, Error> {
+    async fn send_accepting(
+        &self,
+        types: &str,
+        request: http::request::Builder,
+        body: Body,
+    ) -> Result<http::Response<Body>, Error> {
         let request = request
             .header(header::ACCEPT, types)
             .header(header::USER_AGENT, concat!("rebalancer/", env!("CARGO_PKG_VERSION")))

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use futures::SinkExt;
 use futures::channel::mpsc;
 use futures::future::try_join_all;
-use kube::client::Body;
-use tokio_util::io::{StreamReader, SyncIoBridge};
 use http::StatusCode;
 use itertools::Itertools;
+use kube::client::Body;
 use strum::VariantArray;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::client::is_protobuf;
 use super::wire::Encoded;

@@ -167,8 +167,10 @@ mod tests {
     use crate::testing::protobuf::{bytes, list, number};
 
     fn pod(name: &str, host_port: u64) -> Vec<u8> {
-        let container = [bytes(1, "app"), bytes(7, "not a valid message \x07"), bytes(6, number(2, host_port))].concat();
-        let metadata = [bytes(1, name), bytes(3, "shop"), bytes(9, ""), bytes(11, [bytes(1, "app"), bytes(2, "web")].concat())];
+        let container =
+            [bytes(1, "app"), bytes(7, "not a valid message \x07"), bytes(6, number(2, host_port))].concat();
+        let metadata =
+            [bytes(1, name), bytes(3, "shop"), bytes(9, ""), bytes(11, [bytes(1, "app"), bytes(2, "web")].concat())];
         [bytes(1, metadata.concat()), bytes(2, [bytes(2, container), bytes(10, "a1")].concat())].concat()
     }
 

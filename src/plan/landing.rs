@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::hold::{Hold, hold_if};
@@ -10,6 +11,9 @@ use super::{Config, Cost, Goal, Step};
 use crate::model::{Name, Pod};
 use crate::scheduler::{Fidelity, Forecast, Layout, Scheduler};
 use crate::snapshot::{NodeId, PodId, Snapshot};
+
+/// Thousands of nodes can tie.
+const MOST_NAMED_LANDINGS: usize = 5;
 
 /// One strategy's wish to move one pod.
 #[derive(Clone, Copy)]
@@ -151,25 +155,25 @@ impl<'a> Judge<'a> {
         }
         let sample = profile.sample_size(snapshot.nodes().len());
         if scores_are_known && feasible.len() > sample {
-            let odds = self.odds(sample);
-            hold_if(odds < config.min_landing_odds, || Hold::LowOdds(odds))?;
+            self.check_odds(sample, top)?;
         }
 
         // Reserving the least helpful landing leaves the plan enough moves whichever one it is.
         likely.retain(|&(node, _)| !snapshot.is_unknown(node));
-        likely.sort_by_cached_key(|&(node, score)| (Reverse(self.own.at(node)), Reverse(score), node));
+        let ranks = likely.iter().map(|&(node, score)| (Reverse(self.own.at(node)), Reverse(score), node));
+        let first = ranks.k_smallest(MOST_NAMED_LANDINGS).map(|(.., node)| node).collect_vec();
         let outcome = if self.forecast.waits { Outcome::ScheduledAfterTermination } else { Outcome::Scheduled };
-        let names = likely.iter().map(|&(node, _)| snapshot.node(node).name());
-        Ok((Landing::on(outcome, names), likely.first().map(|&(node, _)| node)))
+        let nodes = first.iter().map(|&node| snapshot.node(node).name.to_string()).collect();
+        Ok((Landing { outcome, nodes, node_count: likely.len() }, first.first().copied()))
     }
 
     /// Whether the move stays sound however earlier replacements land, and they do if it lands first.
     fn is_safe_in_any_order(&self, scheduler: &Scheduler<'_>, leading: &Forecast<'_>) -> bool {
         let Proposal { config, pod, .. } = self.proposal;
-        let is_good = |node: NodeId| self.forecast.verdicts[node.index()].is_ok() && self.objection(node).is_none();
+        let is_good = |node: NodeId| self.forecast.verdicts.passes(node) && self.objection(node).is_none();
         let leaves_their_room = match config.schedulers.of(&self.snapshot.pod(pod).spec.scheduler).fidelity {
             Fidelity::Full => leading.top().all(is_good),
-            _ => leading.feasible.iter().all(|&(node, _)| self.forecast.verdicts[node.index()].is_ok()),
+            _ => leading.verdicts.passed().is_subset(self.forecast.verdicts.passed()),
         };
         leaves_their_room
             && self.forecast.feasible.iter().any(|&(node, _)| is_good(node) && !scheduler.is_contested(pod, node))
@@ -196,14 +200,23 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The chance that a sample holds a good node which outscores every bad one.
-    fn odds(&self, sample: usize) -> f64 {
-        let feasible = &self.forecast.feasible;
-        let bad = feasible.iter().filter(|&&(node, _)| self.objection(node).is_some());
-        let Some(best_bad) = bad.map(|&(_, score)| score).max() else { return 1.0 };
-        let winners =
-            feasible.iter().filter(|&&(node, score)| score > best_bad && !self.snapshot.is_unknown(node)).count();
-        1.0 - (1.0 - sample as f64 / feasible.len() as f64).powf(winners as f64)
+    /// Checks the chance that a sample holds a good node which outscores every bad one. The nodes at
+    /// `top` and above are known to be good, and lower scores are judged only until the chance suffices.
+    fn check_odds(&self, sample: usize, top: i64) -> Result<(), Hold> {
+        let (feasible, needed) = (&self.forecast.feasible, self.proposal.config.min_landing_odds);
+        let odds = |winners: usize| 1.0 - (1.0 - sample as f64 / feasible.len() as f64).powf(winners as f64);
+        let is_known = |node: NodeId| !self.snapshot.is_unknown(node);
+        let mut winners = feasible.iter().filter(|&&(node, score)| score >= top && is_known(node)).count();
+        let mut judged_down_to = top;
+        while odds(winners) < needed {
+            let lower = feasible.iter().map(|&(_, score)| score).filter(|&score| score < judged_down_to);
+            let Some(next) = lower.max() else { break };
+            let tied = feasible.iter().filter(|&&(_, score)| score == next).map(|&(node, _)| node).collect_vec();
+            hold_if(tied.iter().any(|&node| self.objection(node).is_some()), || Hold::LowOdds(odds(winners)))?;
+            winners += tied.into_iter().filter(|&node| is_known(node)).count();
+            judged_down_to = next;
+        }
+        Ok(())
     }
 
     fn hold(&self, node: NodeId, objection: Objection<'_>) -> Hold {
@@ -212,7 +225,8 @@ impl<'a> Judge<'a> {
             Objection::Doomed => Hold::DoomedLanding(node),
             Objection::WorseFor(step) => Hold::Conflict { node, strategy: step.name.clone() },
             Objection::NoBetter => {
-                let better = self.snapshot.nodes().map(|(id, _)| id).filter(|&id| self.is_better(id));
+                let better =
+                    self.snapshot.nodes().filter(|&(id, _)| self.is_better(id)).map(|(id, _)| id.index()).collect();
                 let alternatives = match self.census(better, "that the scheduler does not clearly prefer") {
                     census if census.is_empty() => "no node is better".to_owned(),
                     census => format!("better nodes: {census}"),
@@ -223,20 +237,27 @@ impl<'a> Judge<'a> {
     }
 
     fn no_landing(&self) -> Hold {
-        Hold::NoLanding(self.census(self.snapshot.nodes().map(|(id, _)| id), "feasible"))
+        Hold::NoLanding(self.census(self.snapshot.all_nodes(), "feasible"))
     }
 
     /// Counts nodes by what keeps the replacement off them, as the scheduler's events do.
-    fn census(&self, nodes: impl Iterator<Item = NodeId>, otherwise: &str) -> String {
-        let obstacles = nodes.map(|node| match self.forecast.verdicts[node.index()] {
-            _ if self.snapshot.is_unknown(node) => Ok("unknown because of an unreadable object"),
-            Ok(()) if !self.snapshot.node(node).is_destination() => Ok("not ready or being removed"),
-            verdict => verdict.map(|()| otherwise),
-        });
-        let describe = |(count, obstacle): (usize, Result<&str, _>)| match obstacle {
-            Ok(text) => format!("{count} {text}"),
-            Err(refusal) => format!("{count} {refusal}"),
-        };
-        obstacles.sorted_unstable().dedup_with_count().map(describe).join(", ")
+    fn census(&self, mut nodes: FixedBitSet, otherwise: &str) -> String {
+        let Self { snapshot, forecast: Forecast { verdicts, .. }, .. } = self;
+        let unknown = nodes.intersection_count(snapshot.unknown_nodes());
+        nodes.difference_with(snapshot.unknown_nodes());
+        let passed = nodes.intersection_count(verdicts.passed());
+        let open = verdicts
+            .passed()
+            .intersection(&nodes)
+            .filter(|&node| snapshot.node(NodeId::at(node)).is_destination())
+            .count();
+        let ours = [
+            (otherwise, open),
+            ("not ready or being removed", passed - open),
+            ("unknown because of an unreadable object", unknown),
+        ];
+        let ours = ours.into_iter().sorted().map(|(text, count)| (text.to_owned(), count));
+        let refused = verdicts.refused().map(|(refusal, own)| (refusal.to_string(), own.intersection_count(&nodes)));
+        ours.chain(refused).filter(|&(_, count)| count > 0).map(|(text, count)| format!("{count} {text}")).join(", ")
     }
 }

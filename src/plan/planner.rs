@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::allowance::Allowance;
 use super::hold::{Hold, hold_if};
@@ -44,6 +45,8 @@ pub struct Planner<'a> {
     pub(super) allowance: Allowance<'a>,
     pub(super) narrowing: Option<Narrowing>,
     moved: FixedBitSet,
+    /// How many pods each step has taken from each node.
+    taken: HashMap<(usize, NodeId), usize>,
     /// The index of the running step, and its goal.
     running: (usize, Goal),
     /// Landings refused since the layout or the running step last changed.
@@ -69,6 +72,7 @@ impl<'a> Planner<'a> {
             narrowing,
             has_assumed_packing: false,
             moved: FixedBitSet::with_capacity(snapshot.pods().len()),
+            taken: HashMap::default(),
             running: (0, Goal::Remove),
             refused: HashMap::default(),
             evictions: Vec::new(),
@@ -123,8 +127,7 @@ impl<'a> Planner<'a> {
 
     /// How many pods the running step has taken from a node.
     pub(crate) fn taken_from(&self, node: NodeId) -> usize {
-        let own = self.evictions.iter().filter(|(_, eviction)| eviction.step == self.running.0);
-        own.filter(|&&(pod, _)| self.snapshot.node_of(pod) == Some(node)).count()
+        self.taken.get(&(self.running.0, node)).copied().unwrap_or(0)
     }
 
     /// The cluster before any move.
@@ -141,7 +144,11 @@ impl<'a> Planner<'a> {
     /// nodes that the policy selects, and not already leaving. Only [`Goal::Remove`] gets finished
     /// pods. Protected pods are included, so that the plan can say what holds them.
     pub fn pods(&self) -> Vec<(PodId, NodeId)> {
-        self.snapshot.pods().filter_map(|(pod, _)| Some((pod, self.origin(pod)?))).collect()
+        let with_origin = |pod: PodId| Some((pod, self.origin(pod)?));
+        match &self.narrowing {
+            Some(narrowing) => narrowing.victims.keys().copied().sorted().filter_map(with_origin).collect(),
+            None => self.snapshot.pods().filter_map(|(pod, _)| with_origin(pod)).collect(),
+        }
     }
 
     /// The pod's node, if it is one of [`Self::pods`].
@@ -303,6 +310,7 @@ impl<'a> Planner<'a> {
         }
         self.scheduler.commit(pod, to, self.narrowing.is_some());
         self.moved.insert(pod.index());
+        *self.taken.entry((self.running.0, origin)).or_default() += 1;
         self.refused.clear();
         self.held.remove(&pod);
         self.evictions.push((pod, eviction));

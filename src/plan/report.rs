@@ -8,8 +8,6 @@ use super::{Balance, Goal, Hold};
 use crate::model::Pod;
 
 pub(super) const FORMAT_VERSION: u32 = 1;
-/// Thousands of nodes can tie.
-const MOST_NAMED_LANDINGS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,10 +68,6 @@ pub(crate) struct Landing {
 impl Landing {
     pub(super) fn without_node(outcome: Outcome) -> Self {
         Self { outcome, nodes: Vec::new(), node_count: 0 }
-    }
-
-    pub(super) fn on<'a>(outcome: Outcome, nodes: impl ExactSizeIterator<Item = &'a str>) -> Self {
-        Self { outcome, node_count: nodes.len(), nodes: nodes.take(MOST_NAMED_LANDINGS).map(String::from).collect() }
     }
 }
 

@@ -106,6 +106,14 @@ impl Affinity {
         self.is_first = self.required.is_zero() && meets_all(id);
     }
 
+    pub(super) fn is_filtering(&self) -> bool {
+        [&self.required, &self.forbidden, &self.forbidden_by_others].iter().any(|weights| !weights.0.is_empty())
+    }
+
+    pub(super) fn is_scoring(&self) -> bool {
+        !self.preferred.0.is_empty()
+    }
+
     pub(super) fn check(&self, node: NodeId) -> Result<(), Refusal<'static>> {
         if !self.required.each(node).all(|count| count.is_some_and(|count| count > 0 || self.is_first)) {
             Err(Refusal::PodAffinity)

@@ -1,14 +1,13 @@
 //! The scheduler's filters, in its order: worked out once for a pod, then checked for each node.
 
-use std::rc::Rc;
-
 use fixedbitset::FixedBitSet;
 
 use super::affinity::Affinity;
 use super::incoming::Incoming;
+use super::room::Room;
 use super::spread::Spread;
+use super::verdicts::Verdicts;
 use super::volumes::Volumes;
-use crate::model::{Effect, Name, Node, Taint};
 use crate::snapshot::NodeId;
 
 /// Why the scheduler would not put a pod on a node. The text follows a number of nodes.
@@ -48,74 +47,27 @@ pub(crate) enum Refusal<'a> {
     OthersAntiAffinity,
 }
 
-/// The filters that look at one node alone.
-pub(super) struct NodeFilters<'l, 'a> {
-    incoming: Incoming<'l, 'a>,
-    tolerates_cordon: bool,
-    tolerating: Rc<FixedBitSet>,
-    allowed: Rc<FixedBitSet>,
+/// The filters that no move can change, for these nodes.
+pub(super) fn fixed<'a>(incoming: Incoming<'_, 'a>, nodes: FixedBitSet) -> Verdicts<'a> {
+    let Incoming { layout, profile, pod, .. } = incoming;
+    let mut verdicts = Verdicts::passing(nodes);
+    verdicts.keep(&layout.lookup.not_cordoned_to(pod), Refusal::Cordoned);
+    verdicts.keep(&layout.lookup.tolerating(pod), Refusal::Taint);
+    verdicts.keep(&layout.lookup.allowed(pod), Refusal::NodeAffinity);
+    if profile.added_affinity.required.is_some() {
+        verdicts.check(|node| {
+            refuse_if(!profile.added_affinity.allows(layout.snapshot().node(node)), Refusal::NodeAffinity)
+        });
+    }
+    verdicts
 }
 
-impl<'l, 'a> NodeFilters<'l, 'a> {
-    pub(super) fn new(incoming: Incoming<'l, 'a>) -> Self {
-        let Incoming { layout, pod, .. } = incoming;
-        let cordon = Taint {
-            key: Name::new("node.kubernetes.io/unschedulable"),
-            value: Name::default(),
-            effect: Effect::NoSchedule,
-        };
-        Self {
-            incoming,
-            tolerates_cordon: cordon.is_tolerated(&pod.spec.tolerations),
-            tolerating: layout.lookup.tolerating(pod),
-            allowed: layout.lookup.allowed(pod),
-        }
-    }
-
-    pub(super) fn check(&self, id: NodeId, node: &Node) -> Result<(), Refusal<'a>> {
-        if node.cordoned && !self.tolerates_cordon {
-            Err(Refusal::Cordoned)
-        } else if !self.tolerating.contains(id.index()) {
-            Err(Refusal::Taint)
-        } else if !self.allowed.contains(id.index()) || !self.incoming.profile.added_affinity.allows(node) {
-            Err(Refusal::NodeAffinity)
-        } else if self.has_port_conflict(id) {
-            Err(Refusal::HostPort)
-        } else {
-            self.check_room(id, node)
-        }
-    }
-
-    fn has_port_conflict(&self, node: NodeId) -> bool {
-        let snapshot = self.incoming.layout.snapshot();
-        self.incoming.pod.spec.ports.iter().any(|port| {
-            let mut taken = self.incoming.occupants(node).flat_map(|other| &snapshot.pod(other).spec.ports);
-            taken.any(|other| port.conflicts_with(other))
-        })
-    }
-
-    fn check_room(&self, id: NodeId, node: &Node) -> Result<(), Refusal<'a>> {
-        let Incoming { layout, pod, preempting, .. } = self.incoming;
-        let left_by_preemption;
-        let (pods, used) = if preempting {
-            left_by_preemption = layout.sum(self.incoming.occupants(id));
-            (self.incoming.occupants(id).count(), &left_by_preemption.requests)
-        } else {
-            (layout.occupants(id).len(), &layout.load(id).requests)
-        };
-        if pods as i64 >= node.max_pods {
-            return Err(Refusal::TooManyPods);
-        }
-        pod.spec
-            .demand
-            .requests
-            .lacking(used, &node.allocatable)
-            .map_or(Ok(()), |name| Err(Refusal::Insufficient(name)))
-    }
+fn refuse_if(is_refused: bool, refusal: Refusal<'_>) -> Result<(), Refusal<'_>> {
+    if is_refused { Err(refusal) } else { Ok(()) }
 }
 
 pub(super) struct Filters<'l, 'a> {
-    node: NodeFilters<'l, 'a>,
+    incoming: Incoming<'l, 'a>,
     volumes: Volumes<'l, 'a>,
     pub spread: Spread,
     pub affinity: Affinity,
@@ -124,17 +76,36 @@ pub(super) struct Filters<'l, 'a> {
 impl<'l, 'a> Filters<'l, 'a> {
     pub(super) fn new(incoming: Incoming<'l, 'a>) -> Self {
         Self {
-            node: NodeFilters::new(incoming),
+            incoming,
             volumes: Volumes::new(incoming),
             spread: Spread::new(incoming),
             affinity: Affinity::new(incoming),
         }
     }
 
-    pub(super) fn check(&self, id: NodeId, node: &Node) -> Result<(), Refusal<'a>> {
-        self.node.check(id, node)?;
-        self.volumes.check(id, node)?;
-        self.spread.check(id)?;
-        self.affinity.check(id)
+    /// A filter that the pod gives nothing to check is not run on each node.
+    pub(super) fn apply(&self, nodes: FixedBitSet, room: &Room<'a>) -> Verdicts<'a> {
+        let Incoming { layout, pod, .. } = self.incoming;
+        let mut verdicts = fixed(self.incoming, nodes);
+        if !pod.spec.ports.is_empty() {
+            verdicts.check(|node| refuse_if(self.has_port_conflict(node), Refusal::HostPort));
+        }
+        verdicts.follow(&room.verdicts);
+        if !pod.claims.is_empty() || !pod.spec.disks.is_empty() {
+            verdicts.check(|node| self.volumes.check(node, layout.snapshot().node(node)));
+        }
+        if self.spread.is_filtering() {
+            verdicts.check(|node| self.spread.check(node));
+        }
+        if self.affinity.is_filtering() {
+            verdicts.check(|node| self.affinity.check(node));
+        }
+        verdicts
+    }
+
+    fn has_port_conflict(&self, node: NodeId) -> bool {
+        self.incoming.pod.spec.ports.iter().any(|port| {
+            self.incoming.claimants(node).flat_map(|other| &other.spec.ports).any(|other| port.conflicts_with(other))
+        })
     }
 }

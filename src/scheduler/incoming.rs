@@ -15,7 +15,7 @@ pub(super) struct Incoming<'l, 'a> {
     pub preempting: bool,
 }
 
-impl Incoming<'_, '_> {
+impl<'a> Incoming<'_, 'a> {
     pub(super) fn would_preempt(&self, other: PodId) -> bool {
         self.preempting && self.layout.snapshot().pod(other).spec.priority < self.pod.spec.priority
     }
@@ -23,6 +23,12 @@ impl Incoming<'_, '_> {
     /// Where another pod is in the way.
     pub(super) fn node_of(&self, other: PodId) -> Option<NodeId> {
         self.layout.node_of(other).filter(|_| !self.would_preempt(other))
+    }
+
+    /// Those of a node's occupants that hold a host port, a disk or a volume claim.
+    pub(super) fn claimants(&self, node: NodeId) -> impl Iterator<Item = &'a Pod> {
+        let claimants = self.layout.claimants(node).iter().filter(|&&other| !self.would_preempt(other));
+        claimants.map(|&other| self.layout.snapshot().pod(other))
     }
 
     /// The pods that take up room on a node.

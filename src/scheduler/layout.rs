@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::lookup::Lookup;
-use crate::model::{Demand, Resources, Selector};
+use crate::model::{Demand, Pod, Resources, Selector};
 use crate::snapshot::{NodeId, PodId, Snapshot};
 
 /// What will be on a node once terminating pods are gone.
@@ -28,6 +28,11 @@ pub struct Layout<'a> {
     at: Vec<Option<NodeId>>,
     /// By node, the pods that take up room there: those that `at` names, and lingering ones.
     occupants: Vec<Vec<PodId>>,
+    /// By node, the occupants that hold a host port, a disk or a volume claim.
+    claimants: Vec<Vec<PodId>>,
+    /// By node, the revision at which its occupants last changed. It is never 0.
+    changed: Vec<u64>,
+    revision: u64,
     /// By node, the sum of its occupants' footprints.
     load: Vec<Demand>,
     steady: Vec<Steady>,
@@ -44,6 +49,9 @@ impl<'a> Layout<'a> {
             lookup: Lookup::new(snapshot),
             at: vec![None; snapshot.pods().len()],
             occupants: vec![Vec::new(); nodes],
+            claimants: vec![Vec::new(); nodes],
+            changed: vec![1; nodes],
+            revision: 1,
             load: vec![Demand::default(); nodes],
             steady: vec![Steady::default(); nodes],
             examined: examined.map(|(id, _)| id.index()).collect(),
@@ -74,6 +82,24 @@ impl<'a> Layout<'a> {
         &self.occupants[node.index()]
     }
 
+    pub(super) fn claimants(&self, node: NodeId) -> &[PodId] {
+        &self.claimants[node.index()]
+    }
+
+    pub(super) fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub(super) fn changed_since(&self, revision: u64) -> impl Iterator<Item = NodeId> {
+        let nodes = if revision == self.revision { &[] } else { &self.changed[..] };
+        nodes.iter().positions(move |&changed| changed > revision).map(NodeId::at)
+    }
+
+    fn mark_changed(&mut self, node: NodeId) {
+        self.revision += 1;
+        self.changed[node.index()] = self.revision;
+    }
+
     pub(super) fn load(&self, node: NodeId) -> &Demand {
         &self.load[node.index()]
     }
@@ -102,7 +128,9 @@ impl<'a> Layout<'a> {
 
     /// Sums are made anew, because saturated ones cannot be subtracted from.
     pub(super) fn vacate(&mut self, pod: PodId, node: NodeId) {
+        self.mark_changed(node);
         self.occupants[node.index()].retain(|&occupant| occupant != pod);
+        self.claimants[node.index()].retain(|&occupant| occupant != pod);
         self.load[node.index()] = self.sum(self.occupants(node).iter().copied());
         self.steady[node.index()] = Steady::default();
         for other in self.pods_on(node).collect::<Vec<_>>() {
@@ -123,8 +151,13 @@ impl<'a> Layout<'a> {
 
     /// Takes up the pod's room on a node without placing it there, as its terminating self does.
     pub(super) fn occupy(&mut self, pod: PodId, node: NodeId) {
+        let Pod { spec, claims, footprint, .. } = self.snapshot.pod(pod);
+        self.mark_changed(node);
         self.occupants[node.index()].push(pod);
-        self.load[node.index()].add(&self.snapshot.pod(pod).footprint);
+        self.load[node.index()].add(footprint);
+        if !(spec.ports.is_empty() && spec.disks.is_empty() && claims.is_empty()) {
+            self.claimants[node.index()].push(pod);
+        }
     }
 
     pub(super) fn sum(&self, pods: impl Iterator<Item = PodId>) -> Demand {

@@ -9,13 +9,17 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use crate::model::{AffinityRule, Name, Node, NodeAffinity, Pod, Selector, Shared, SpreadConstraint, Toleration};
+use crate::model::{
+    AffinityRule, Effect, Name, Node, NodeAffinity, Pod, Selector, Shared, SpreadConstraint, Taint, Toleration,
+};
 use crate::snapshot::{NodeId, PodId, SelectorIndex, Snapshot};
 
 /// The domains that one node label divides the cluster into.
 pub(crate) struct Topology {
     /// The label's values, sorted. A domain is an index into them.
     pub domains: Vec<Name>,
+    /// Every node has the label.
+    pub is_complete: bool,
     of_node: Vec<Option<u32>>,
 }
 
@@ -71,13 +75,17 @@ impl<K: Eq + Hash, V: ?Sized> Memo<K, V> {
     }
 }
 
+type NodeChoice = (Shared<Vec<Toleration>>, Shared<NodeAffinity>);
 type RuleHolders = (Shared<AffinityRule>, Vec<PodId>);
 
 #[derive(Default)]
 struct Answers {
     topologies: Memo<Name, Topology>,
+    not_cordoned: Memo<Shared<Vec<Toleration>>, FixedBitSet>,
+    softly_tainted: OnceCell<FixedBitSet>,
     tolerating: Memo<Shared<Vec<Toleration>>, FixedBitSet>,
     allowed: Memo<Shared<NodeAffinity>, FixedBitSet>,
+    usable: Memo<NodeChoice, [NodeId]>,
     eligible: Memo<EligibleKey, Eligible>,
     /// By namespace and label key, the pods that have each value.
     labelled: Memo<(Name, Name), HashMap<Name, Vec<PodId>>>,
@@ -85,6 +93,7 @@ struct Answers {
     rules: OnceCell<SelectorIndex<RuleHolders>>,
     spread: OnceCell<SpreadGroups>,
     images: OnceCell<HashMap<Name, Vec<(NodeId, i64)>>>,
+    volume_limits: OnceCell<Vec<Vec<(Name, u32)>>>,
     claim_users: OnceCell<HashMap<(Name, Name), Vec<PodId>>>,
 }
 
@@ -104,8 +113,29 @@ impl<'a> Lookup<'a> {
             let domains: Vec<Name> = values().flatten().unique().sorted().cloned().collect();
             let numbers: HashMap<&Name, u32> = domains.iter().zip(0..).collect();
             let of_node = values().map(|value| numbers.get(value?).copied()).collect();
-            Topology { domains, of_node }
+            Topology { domains, is_complete: values().all(|value| value.is_some()), of_node }
         })
+    }
+
+    /// The nodes that no cordon bars to the pod.
+    pub(super) fn not_cordoned_to(&self, pod: &Pod) -> Rc<FixedBitSet> {
+        self.answers.not_cordoned.get(pod.spec.tolerations.clone(), |tolerations| {
+            let key = Name::new("node.kubernetes.io/unschedulable");
+            let is_tolerated =
+                Taint { key, value: Name::default(), effect: Effect::NoSchedule }.is_tolerated(tolerations);
+            self.nodes_where(|node| is_tolerated || !node.cordoned)
+        })
+    }
+
+    /// The nodes with a `PreferNoSchedule` taint.
+    pub(super) fn softly_tainted(&self) -> &FixedBitSet {
+        let is_soft = |taint: &Taint| taint.effect == Effect::PreferNoSchedule;
+        self.answers.softly_tainted.get_or_init(|| self.nodes_where(|node| node.taints.iter().any(is_soft)))
+    }
+
+    pub(super) fn volume_limits(&self, node: NodeId) -> &[(Name, u32)] {
+        let all = || self.snapshot.nodes().map(|(node, _)| self.snapshot.volume_limits(node).to_vec()).collect();
+        &self.answers.volume_limits.get_or_init(all)[node.index()]
     }
 
     /// The nodes that no taint bars to the pod.
@@ -123,9 +153,12 @@ impl<'a> Lookup<'a> {
     }
 
     /// The nodes that the pod could use if they were empty.
-    pub(crate) fn usable_nodes(&self, pod: &Pod) -> Vec<NodeId> {
-        let (tolerating, allowed) = (self.tolerating(pod), self.allowed(pod));
-        tolerating.intersection(&allowed).map(NodeId::at).filter(|&node| self.snapshot.node(node).is_open()).collect()
+    pub(crate) fn usable_nodes(&self, pod: &Pod) -> Rc<[NodeId]> {
+        self.answers.usable.get((pod.spec.tolerations.clone(), pod.spec.node_affinity.clone()), |_| {
+            let (tolerating, allowed) = (self.tolerating(pod), self.allowed(pod));
+            let usable = tolerating.intersection(&allowed).map(NodeId::at);
+            usable.filter(|&node| self.snapshot.node(node).is_open()).collect_vec()
+        })
     }
 
     fn nodes_where(&self, test: impl Fn(&Node) -> bool) -> FixedBitSet {

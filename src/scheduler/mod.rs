@@ -7,17 +7,20 @@ mod layout;
 mod lookup;
 mod profile;
 mod race;
+mod room;
 mod score;
 mod spread;
 #[cfg(test)]
 mod tests;
 mod unknown;
+mod verdicts;
 mod volumes;
 
 use std::cmp::Reverse;
 
+use filter::Filters;
 pub(crate) use filter::Refusal;
-use filter::{Filters, NodeFilters};
+use fixedbitset::FixedBitSet;
 use foldhash::HashSet;
 use incoming::Incoming;
 use itertools::Itertools;
@@ -25,14 +28,14 @@ pub use layout::Layout;
 pub(crate) use profile::{DEFAULT_SCHEDULER, Fidelity, Fit, Profile, Profiles, Scorer};
 pub(crate) use spread::Tally;
 pub(crate) use unknown::Unknown;
+pub(crate) use verdicts::Verdicts;
 
 use crate::model::Selector;
 use crate::snapshot::{NodeId, PodId, Snapshot};
 
 /// What the scheduler would make of one pod.
 pub(crate) struct Forecast<'a> {
-    /// By node.
-    pub verdicts: Vec<Result<(), Refusal<'a>>>,
+    pub verdicts: Verdicts<'a>,
     /// The nodes that pass every filter, with their scores.
     pub feasible: Vec<(NodeId, i64)>,
     /// It fits nowhere until the old pod is gone.
@@ -62,6 +65,7 @@ pub(crate) struct Scheduler<'a> {
     waiting: Vec<PodId>,
     lowest_priority: i32,
     race: race::Race,
+    rooms: room::Rooms<'a>,
     /// Takes the default scheduler to pack, unless its configuration is known.
     pub assumes_packing: bool,
 }
@@ -80,6 +84,7 @@ impl<'a> Scheduler<'a> {
             waiting: Vec::new(),
             lowest_priority,
             race: race::Race::default(),
+            rooms: room::Rooms::default(),
             assumes_packing: false,
         };
         scheduler.place_pending();
@@ -172,12 +177,14 @@ impl<'a> Scheduler<'a> {
 
     /// Places the waiting pods that now fit on a node, and returns them.
     fn admit_waiting(&mut self, node: NodeId) -> Vec<PodId> {
-        let details = self.layout.snapshot().node(node);
+        let alone = || FixedBitSet::from_iter([node.index()]);
         let mut admitted = Vec::new();
         for index in 0..self.waiting.len() {
             let incoming = self.incoming(self.waiting[index]);
-            if NodeFilters::new(incoming).check(node, details).is_ok()
-                && Filters::new(incoming).check(node, details).is_ok()
+            // The cheap checks first: thousands can be waiting.
+            if room::check(incoming, node).is_ok()
+                && filter::fixed(incoming, alone()).passes(node)
+                && Filters::new(incoming).apply(alone(), &self.rooms.of(incoming)).passes(node)
             {
                 admitted.push(incoming.id);
                 self.layout.place(self.waiting[index], Some(node));
@@ -196,9 +203,11 @@ impl<'a> Scheduler<'a> {
     fn schedule(&self, pod: PodId) -> Forecast<'a> {
         let incoming = self.incoming(pod);
         let filters = Filters::new(incoming);
-        let verdicts: Vec<_> = self.layout.snapshot().nodes().map(|(id, node)| filters.check(id, node)).collect();
-        let nodes: Vec<NodeId> = verdicts.iter().positions(Result::is_ok).map(NodeId::at).collect();
-        let scores = score::totals(incoming, &filters, &nodes);
+        let room = self.rooms.of(incoming);
+        let verdicts = filters.apply(self.layout.snapshot().all_nodes(), &room);
+        let mut nodes = Vec::with_capacity(verdicts.passed().count_ones(..));
+        nodes.extend(verdicts.passed().ones().map(NodeId::at));
+        let scores = score::totals(incoming, &filters, &room, &nodes);
         Forecast { verdicts, feasible: nodes.into_iter().zip(scores).collect(), waits: false, endangered: None }
     }
 
@@ -208,10 +217,9 @@ impl<'a> Scheduler<'a> {
         if !incoming.pod.spec.preempts || incoming.pod.spec.priority <= self.lowest_priority {
             return None;
         }
-        let filters = Filters::new(incoming);
         let snapshot = self.layout.snapshot();
-        let cleared = snapshot.nodes().filter(|&(id, node)| filters.check(id, node).is_ok());
-        let mut occupants = cleared.flat_map(|(id, _)| self.layout.occupants(id)).copied();
+        let cleared = Filters::new(incoming).apply(snapshot.all_nodes(), &self.rooms.of(incoming));
+        let mut occupants = cleared.passed().ones().flat_map(|node| self.layout.occupants(NodeId::at(node))).copied();
         occupants.find(|&other| incoming.would_preempt(other) && snapshot.pod(other).is_live())
     }
 }

@@ -4,38 +4,60 @@
 use super::filter::Filters;
 use super::incoming::Incoming;
 use super::profile::{Fit, Scorer};
+use super::room::Room;
 use crate::model::{Effect, Node, Resources};
 use crate::snapshot::NodeId;
 
 const MIB: i64 = 1 << 20;
 
-pub(super) fn totals(incoming: Incoming<'_, '_>, filters: &Filters<'_, '_>, nodes: &[NodeId]) -> Vec<i64> {
+/// A plugin that would give every node the same score is not run on each.
+pub(super) fn totals(
+    incoming: Incoming<'_, '_>,
+    filters: &Filters<'_, '_>,
+    room: &Room<'_>,
+    nodes: &[NodeId],
+) -> Vec<i64> {
     let Incoming { layout, profile, pod, .. } = incoming;
-    let each = |score: &dyn Fn(NodeId, &Node) -> i64| -> Vec<i64> {
-        nodes.iter().map(|&node| score(node, layout.snapshot().node(node))).collect()
+    let (snapshot, softly_tainted) = (layout.snapshot(), layout.lookup.softly_tainted());
+    let affinities = [&*pod.spec.node_affinity, &profile.added_affinity];
+    let untolerated = |&node: &NodeId| match softly_tainted.contains(node.index()) {
+        false => 0,
+        true => {
+            let soft = snapshot.node(node).taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+            soft.filter(|taint| !taint.is_tolerated(&pod.spec.tolerations)).count() as i64
+        }
     };
-    let mut totals = vec![0; nodes.len()];
+    let preference = |&node: &NodeId| affinities.iter().map(|affinity| affinity.preference(snapshot.node(node))).sum();
+    let mut totals: Vec<i64> = nodes.iter().map(|node| room.scores[node.index()]).collect();
     for (scorer, weight) in &profile.weights {
         let scores = match scorer {
-            Scorer::TaintToleration => {
-                let untolerated = each(&|_, node| {
-                    let soft = node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
-                    soft.filter(|taint| !taint.is_tolerated(&pod.spec.tolerations)).count() as i64
-                });
-                as_percent_of_highest(untolerated).into_iter().map(|score| 100 - score).collect()
-            }
-            Scorer::NodeAffinity => as_percent_of_highest(each(&|_, node| {
-                pod.spec.node_affinity.preference(node) + profile.added_affinity.preference(node)
-            })),
-            Scorer::NodeResourcesFit => each(&|id, node| fit(incoming, id, node)),
-            Scorer::NodeResourcesBalancedAllocation => each(&|id, node| balance(incoming, id, node)),
+            Scorer::TaintToleration if softly_tainted.is_clear() => vec![100; nodes.len()],
+            Scorer::TaintToleration => as_percent_of_highest(nodes.iter().map(untolerated).collect())
+                .into_iter()
+                .map(|score| 100 - score)
+                .collect(),
+            Scorer::NodeAffinity if affinities.iter().all(|affinity| affinity.preferred.is_empty()) => continue,
+            Scorer::NodeAffinity => as_percent_of_highest(nodes.iter().map(preference).collect()),
+            Scorer::NodeResourcesFit | Scorer::NodeResourcesBalancedAllocation => continue,
             Scorer::PodTopologySpread => filters.spread.scores(layout, nodes),
+            Scorer::InterPodAffinity if !filters.affinity.is_scoring() => continue,
             Scorer::InterPodAffinity => filters.affinity.scores(nodes),
+            Scorer::ImageLocality if pod.spec.images.iter().all(|image| layout.lookup.holders_of(image).is_empty()) => {
+                continue;
+            }
             Scorer::ImageLocality => image_locality(incoming, nodes),
         };
         totals.iter_mut().zip(scores).for_each(|(total, score)| *total += weight * score);
     }
     totals
+}
+
+/// The part of the total that depends on nothing but the node, its load and the pod's demand.
+pub(super) fn of_load(incoming: Incoming<'_, '_>, id: NodeId) -> i64 {
+    let node = incoming.layout.snapshot().node(id);
+    let weight = |scorer: Scorer| incoming.profile.weights.get(&scorer).unwrap_or(&0);
+    weight(Scorer::NodeResourcesFit) * fit(incoming, id, node)
+        + weight(Scorer::NodeResourcesBalancedAllocation) * balance(incoming, id, node)
 }
 
 fn as_percent_of_highest(raw: Vec<i64>) -> Vec<i64> {

@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use fixedbitset::FixedBitSet;
-
 use super::Layout;
 use super::filter::Refusal;
 use super::incoming::Incoming;
@@ -123,6 +121,10 @@ impl Spread {
         spread
     }
 
+    pub(super) fn is_filtering(&self) -> bool {
+        !self.hard.is_empty()
+    }
+
     pub(super) fn check(&self, node: NodeId) -> Result<(), Refusal<'static>> {
         self.hard.iter().try_for_each(|(tally, fullest_allowed)| match tally.count_at(node) {
             None => Err(Refusal::SpreadLabel),
@@ -132,30 +134,40 @@ impl Spread {
     }
 
     pub(super) fn scores(&self, layout: &Layout<'_>, nodes: &[NodeId]) -> Vec<i64> {
+        if self.soft.is_empty() {
+            return vec![100; nodes.len()];
+        }
         let required: Vec<_> = self.soft_keys.iter().map(|key| layout.lookup.topology(key)).collect();
-        let is_scored = |node: NodeId| required.iter().all(|topology| topology.domain(node).is_some());
-        let scored = || nodes.iter().copied().filter(|&node| is_scored(node));
+        if required.iter().all(|topology| topology.is_complete) {
+            return self.scores_among(nodes);
+        }
+        let is_scored = |node: &NodeId| required.iter().all(|topology| topology.domain(*node).is_some());
+        let mut scores = self.scores_among(&nodes.iter().copied().filter(is_scored).collect::<Vec<_>>()).into_iter();
+        nodes.iter().map(|node| is_scored(node).then(|| scores.next()).flatten().unwrap_or(0)).collect()
+    }
+
+    fn scores_among(&self, nodes: &[NodeId]) -> Vec<i64> {
         let mut raw = vec![0.0; nodes.len()];
-        for (tally, constraint) in &self.soft {
+        for (Tally { topology, counts, .. }, constraint) in &self.soft {
             let size = if constraint.topology_key.as_str() == HOSTNAME {
-                scored().count()
+                nodes.len()
             } else {
                 // Nodes without the label make up one more value.
-                let values = scored().map(|node| tally.topology.domain(node).map_or(0, |domain| domain + 1));
-                values.collect::<FixedBitSet>().count_ones(..)
+                let mut is_present = vec![false; counts.len() + 1];
+                nodes.iter().for_each(|&node| is_present[topology.domain(node).unwrap_or(counts.len())] = true);
+                is_present.into_iter().filter(|&is_present| is_present).count()
             };
-            let weight = (size as f64 + 2.0).ln();
+            let (weight, slack) = ((size as f64 + 2.0).ln(), f64::from(constraint.max_skew - 1));
             for (sum, &node) in raw.iter_mut().zip(nodes) {
-                if let Some(domain) = tally.topology.domain(node) {
-                    *sum += f64::from(tally.counts[domain]) * weight + f64::from(constraint.max_skew - 1);
+                if let Some(domain) = topology.domain(node) {
+                    *sum += f64::from(counts[domain]) * weight + slack;
                 }
             }
         }
-        let raw: Vec<Option<i64>> =
-            raw.iter().zip(nodes).map(|(sum, &node)| is_scored(node).then(|| sum.round() as i64)).collect();
-        let (least, most) = (raw.iter().flatten().min().unwrap_or(&0), raw.iter().flatten().max().unwrap_or(&0));
-        let normalized = |raw: i64| (100 * (most + least - raw)).checked_div(*most).unwrap_or(100);
-        raw.iter().map(|raw| raw.map_or(0, normalized)).collect()
+        // No sum is negative, so this rounds, and without a call for each node.
+        let raw: Vec<i64> = raw.into_iter().map(|sum| (sum + 0.5) as i64).collect();
+        let (least, most) = raw.iter().fold((i64::MAX, 0), |(least, most), &raw| (least.min(raw), most.max(raw)));
+        raw.into_iter().map(|raw| (100 * (most + least - raw)).checked_div(most).unwrap_or(100)).collect()
     }
 }
 

@@ -15,11 +15,10 @@ fn forecast<T>(world: &World, profiles: &Profiles, read: impl FnOnce(&Snapshot, 
 /// Each node's verdict, in the order of their names.
 fn verdicts(world: &World) -> String {
     forecast(world, &Profiles::default(), |_, forecast| {
-        let each = forecast
-            .verdicts
-            .iter()
-            .map(|verdict| verdict.map_or_else(|refusal| format!("{refusal:?}"), |()| "ok".into()));
-        each.collect_vec().join(" ").replace('"', "")
+        let passed = forecast.verdicts.passed().ones().map(|node| (node, "ok".to_owned()));
+        let refused = forecast.verdicts.refused();
+        let refused = refused.flat_map(|(refusal, nodes)| nodes.ones().map(move |node| (node, format!("{refusal:?}"))));
+        passed.chain(refused).sorted().map(|(_, verdict)| verdict).join(" ").replace('"', "")
     })
 }
 

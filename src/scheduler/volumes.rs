@@ -53,9 +53,8 @@ impl<'l, 'a> Volumes<'l, 'a> {
     }
 
     fn has_disk_conflict(&self, node: NodeId) -> bool {
-        let snapshot = self.incoming.layout.snapshot();
         self.incoming.pod.spec.disks.iter().any(|disk| {
-            let mut attached = self.incoming.occupants(node).flat_map(|other| &snapshot.pod(other).spec.disks);
+            let mut attached = self.incoming.claimants(node).flat_map(|other| &other.spec.disks);
             attached.any(|other| disk.conflicts_with(other))
         })
     }
@@ -65,10 +64,12 @@ impl<'l, 'a> Volumes<'l, 'a> {
             return false;
         }
         let snapshot = self.incoming.layout.snapshot();
-        snapshot.volume_limits(node).iter().any(|(driver, limit)| {
+        let at_most = self.bound.len() + self.incoming.claimants(node).map(|other| other.claims.len()).sum::<usize>();
+        let limits = self.incoming.layout.lookup.volume_limits(node).iter();
+        limits.filter(|(_, limit)| at_most > *limit as usize).any(|(driver, limit)| {
             let of_driver =
                 |(name, volume): (&'a Name, &'a Volume)| (volume.csi_driver.as_ref() == Some(driver)).then_some(name);
-            let others = self.incoming.occupants(node).flat_map(|other| bound_volumes(snapshot, snapshot.pod(other)));
+            let others = self.incoming.claimants(node).flat_map(|other| bound_volumes(snapshot, other));
             let attached: Vec<&Name> = others.filter_map(of_driver).unique().collect();
             let new = self.bound.iter().copied().filter_map(of_driver).filter(|name| !attached.contains(name)).count();
             new > 0 && attached.len() + new > *limit as usize

@@ -192,6 +192,16 @@ impl Snapshot {
         self.node_ids.get(name).copied()
     }
 
+    pub(crate) fn all_nodes(&self) -> FixedBitSet {
+        let mut nodes = FixedBitSet::with_capacity(self.nodes.len());
+        nodes.insert_range(..);
+        nodes
+    }
+
+    pub(crate) fn unknown_nodes(&self) -> &FixedBitSet {
+        &self.unknown_nodes
+    }
+
     pub(crate) fn is_unknown(&self, node: NodeId) -> bool {
         self.unknown_nodes.contains(node.index())
     }

@@ -94,7 +94,7 @@ fn second_best(planner: &Planner<'_>) -> Vec<(PodId, String)> {
         let pod = snapshot.pod(id);
         let affinity = Some(&pod.spec.node_affinity).filter(|affinity| !affinity.preferred.is_empty())?;
         let best = (*best_of.entry((affinity, &pod.spec.tolerations)).or_insert_with(|| {
-            lookup.usable_nodes(pod).into_iter().map(|node| affinity.preference(snapshot.node(node))).max()
+            lookup.usable_nodes(pod).iter().map(|&node| affinity.preference(snapshot.node(node))).max()
         }))?;
         let own = affinity.preference(snapshot.node(node));
         (own < best).then(|| (id, format!("its node meets preferences of weight {own}, and another of {best}")))

@@ -10,6 +10,7 @@ mod access;
 mod admission;
 mod draining;
 mod election;
+mod encodings;
 mod lifecycle;
 mod reload;
 mod requests;

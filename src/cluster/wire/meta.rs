@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::protobuf::{self, ByKind, Field, Merge, Tag};
-use crate::snapshot::Kind;
 use super::{Invalid, parse};
 use crate::model::{self, Labels, Name, Owner, Requirement, Resources, Selector, Time, quantity};
+use crate::snapshot::Kind;
 
 pub(super) type StringMap = BTreeMap<String, String>;
 

@@ -176,8 +176,8 @@ pub(crate) fn decode<'a>(kind: Kind, object: impl Into<Encoded<'a>>) -> (Key, Ob
 
 /// The object as a snapshot file holds it.
 pub(super) fn slim<'a>(kind: Kind, object: impl Into<Encoded<'a>>) -> Value {
-    let mut slim = dispatch::<ToSlim>(kind, object.into())
-        .unwrap_or_else(|remains| serde_json::json!({ "unreadable": remains }));
+    let mut slim =
+        dispatch::<ToSlim>(kind, object.into()).unwrap_or_else(|remains| serde_json::json!({ "unreadable": remains }));
     slim["kind"] = kind.to_string().into();
     slim
 }

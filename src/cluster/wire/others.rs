@@ -14,7 +14,8 @@ const REPLICAS: ByKind = ByKind(|kind| (kind != Kind::DaemonSet).then_some(1));
 const SELECTOR: ByKind = ByKind(|kind| Some(if kind == Kind::DaemonSet { 1 } else { 2 }));
 const TEMPLATE: ByKind = ByKind(|kind| Some(if kind == Kind::DaemonSet { 2 } else { 3 }));
 const POD_MANAGEMENT: ByKind = ByKind(|kind| (kind == Kind::StatefulSet).then_some(6));
-const CONDITIONS: ByKind = ByKind(|kind| Some(if matches!(kind, Kind::StatefulSet | Kind::DaemonSet) { 10 } else { 6 }));
+const CONDITIONS: ByKind =
+    ByKind(|kind| Some(if matches!(kind, Kind::StatefulSet | Kind::DaemonSet) { 10 } else { 6 }));
 const OBSERVED_GENERATION: ByKind = ByKind(|kind| match kind {
     Kind::Deployment | Kind::StatefulSet => Some(1),
     Kind::DaemonSet => Some(5),

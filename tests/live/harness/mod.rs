@@ -24,7 +24,9 @@ mod wait;
 mod workload;
 
 pub use certificate::Certificate;
+pub use client::Client;
 pub use cluster::Cluster;
+pub use control_plane::ControlPlane;
 pub use mount::Mount;
 pub use node::Node;
 pub use prometheus::Prometheus;
