@@ -11,6 +11,7 @@ mod cluster;
 mod daemon;
 mod document;
 mod evict;
+mod explain;
 mod model;
 mod plan;
 mod policy;

@@ -318,3 +318,20 @@ fn the_schema_and_the_completions_are_printed() {
         assert!(shell.run(&format!("completion {name}")).output().contains("policy-config-file"), "{name}");
     }
 }
+
+#[test]
+fn explain_answers_for_a_workload_a_pod_and_a_node() {
+    let shell = Shell::with(&[]);
+    let cases = [
+        ("explain --demo deploy/web", &["The plan evicts 1 of its 3 pods", "skew 2 → 0", "2 ██", "Burstable"][..]),
+        ("explain --demo -n shop pod ledger-0", &["budget ledger allows no disruption", "untolerated taint retired: a2"]),
+        ("explain --demo no/a2", &["retired:NoSchedule", "shop/ledger-0"]),
+        ("explain --demo deploy/search -o yaml", &["formatVersion: 1", "within maxSkew 2"]),
+    ];
+    for (args, words) in cases {
+        let text = shell.run(args).output();
+        words.iter().for_each(|word| assert!(text.contains(word), "{word} in {text}"));
+    }
+    shell.run("explain --demo deploy/serach").failed(1, &["did you mean `search`?"]);
+    shell.run("explain --demo web").failed(2, &["KIND/NAME"]);
+}

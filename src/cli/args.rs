@@ -42,6 +42,8 @@ pub(super) struct Cli {
 pub(super) enum Command {
     /// Show what would move and why, and change nothing
     Plan(Plan),
+    /// Show why a pod, a workload or a node does or does not move, and change nothing
+    Explain(super::explain::Explain),
     /// Write the cluster to stdout, for `plan --snapshot`; without environment values, arguments or secrets
     Snapshot(Snapshot),
     /// Write and check policies

@@ -2,6 +2,7 @@
 
 mod args;
 mod authoring;
+mod explain;
 mod flags;
 mod input;
 mod policy_file;
@@ -66,6 +67,7 @@ async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
             };
             Ok(print(&Report { plan: plan::plan(&snapshot, &policy.config), results: None }, args.planning.output)?)
         }
+        Some(Command::Explain(explain)) => explain.run(registry).await,
         Some(Command::Snapshot(args)) => {
             let policy = args.policy_config_file.map(|path| input::policy_file(&path, registry, Severity::Warning));
             let usage = policy.transpose()?.map(|policy| policy.usage).unwrap_or_default();
@@ -151,8 +153,12 @@ impl Connection {
 }
 
 fn print(report: &Report, format: Format) -> io::Result<()> {
+    print_as(format, report, table::render)
+}
+
+fn print_as<T: serde::Serialize>(format: Format, report: &T, render: fn(&T, Option<u16>) -> String) -> io::Result<()> {
     to_stdout(|out| match format {
-        Format::Table => out.write_all(table::render(report, table::terminal_width()).as_bytes()),
+        Format::Table => out.write_all(render(report, table::terminal_width()).as_bytes()),
         Format::Yaml => {
             serde_yaml::to_string(report).map_err(io::Error::other).and_then(|text| out.write_all(text.as_bytes()))
         }

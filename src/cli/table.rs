@@ -9,7 +9,7 @@ use crate::plan::{Balance, Eviction, Held, Landing, Outcome, Plan, Subject};
 use crate::text::printable;
 
 /// In each list, on a terminal.
-const MOST_ENTRIES: usize = 15;
+pub(super) const MOST_ENTRIES: usize = 15;
 const MOST_NAMES: usize = 3;
 
 /// Prose that would get fewer columns than this goes on lines of its own.
@@ -45,11 +45,11 @@ pub(super) fn render(report: &Report, terminal: Option<u16>) -> String {
 }
 
 /// The rows that belong together.
-type Entry = Vec<Vec<String>>;
+pub(super) type Entry = Vec<Vec<String>>;
 
-struct Page {
-    text: String,
-    terminal: Option<u16>,
+pub(super) struct Page {
+    pub text: String,
+    pub terminal: Option<u16>,
 }
 
 impl Page {
@@ -116,7 +116,7 @@ impl Page {
         if all > shown { format!("{names} and {} more", all - shown) } else { names }
     }
 
-    fn section(&mut self, heading: &str, entries: impl ExactSizeIterator<Item = Entry>) {
+    pub(super) fn section(&mut self, heading: &str, entries: impl ExactSizeIterator<Item = Entry>) {
         if entries.len() > 0 {
             self.line("");
             self.line(heading);
@@ -124,7 +124,7 @@ impl Page {
         }
     }
 
-    fn table(&mut self, header: &[&str], entries: impl ExactSizeIterator<Item = Entry>) {
+    pub(super) fn table(&mut self, header: &[&str], entries: impl ExactSizeIterator<Item = Entry>) {
         let (all, shown) = (entries.len(), if self.terminal.is_some() { MOST_ENTRIES } else { usize::MAX });
         let header = (!header.is_empty()).then(|| header.iter().map(|title| title.to_string()).collect());
         let rows = header.into_iter().chain(entries.take(shown).flatten());
@@ -135,7 +135,7 @@ impl Page {
         }
     }
 
-    fn line(&mut self, text: &str) {
+    pub(super) fn line(&mut self, text: &str) {
         self.text += &printable(text);
         self.text.push('\n');
     }
@@ -194,12 +194,12 @@ fn leading_widths(rows: &[Vec<String>]) -> Vec<usize> {
 }
 
 /// In the order in which each key first appears.
-fn grouped<'a, T, K: Eq + std::hash::Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+pub(super) fn grouped<'a, T, K: Eq + std::hash::Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
     let groups = items.iter().enumerate().into_group_map_by(|(_, item)| key(item)).into_values();
     groups.sorted_by_key(|group| group[0].0).map(|group| group.into_iter().map(|(_, item)| item).collect()).collect()
 }
 
-fn labelled<const N: usize>(rows: [(&str, Option<String>); N]) -> Entry {
+pub(super) fn labelled<const N: usize>(rows: [(&str, Option<String>); N]) -> Entry {
     rows.into_iter().filter_map(|(label, text)| Some(vec![label.to_owned(), text?])).collect()
 }
 
@@ -225,7 +225,7 @@ fn counts(balance: &Balance) -> String {
     }
 }
 
-fn describe(landing: &Landing) -> String {
+pub(super) fn describe(landing: &Landing) -> String {
     let nodes = match (&landing.nodes[..], landing.node_count) {
         ([first, ..], count @ 3..) => format!("{first} or {} others", count - 1),
         (nodes, _) => nodes.join(" or "),

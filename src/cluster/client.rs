@@ -118,6 +118,11 @@ impl Client {
         Self { limit: rate.map(|rate| Arc::new(Mutex::new(Bucket::full(rate)))), ..self.clone() }
     }
 
+    /// The pod's own namespace, or else that of the kubeconfig's context.
+    pub(crate) fn namespace(&self) -> &str {
+        self.inner.default_namespace()
+    }
+
     /// How many requests the limit allows right now.
     pub(crate) fn spare_requests(&self) -> usize {
         self.bucket().map_or(usize::MAX, |mut bucket| bucket.available())

@@ -4,6 +4,6 @@ mod findings;
 mod reader;
 mod tree;
 
-pub(crate) use findings::{Diagnostic, Finding, Findings, Severity, closest};
+pub(crate) use findings::{Diagnostic, Finding, Findings, Severity, closest, misspelt};
 pub(crate) use reader::{Error, Reader, fields_of};
 pub(crate) use tree::{MAX_BYTES, Node, Position, Value, parse};

@@ -5,8 +5,10 @@ pub(crate) mod balance;
 mod config;
 mod emptying;
 mod hold;
+pub(crate) mod inquiry;
 mod landing;
 mod planner;
+pub(crate) mod prospect;
 mod protection;
 mod report;
 mod strategy;
@@ -14,6 +16,8 @@ mod strategy;
 mod tests;
 mod victims;
 mod window;
+
+use std::mem::take;
 
 pub(crate) use balance::Balance;
 pub(crate) use config::{Config, Limits, Pace, Step};
@@ -43,7 +47,11 @@ pub(crate) fn plan(snapshot: &Snapshot, config: &Config) -> Plan {
 }
 
 pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Observer<'_>) -> Plan {
-    let mut planner = Planner::new(snapshot, config, None);
+    conclude(&mut Planner::new(snapshot, config, None), observer)
+}
+
+fn conclude(planner: &mut Planner<'_>, observer: Observer<'_>) -> Plan {
+    let (snapshot, config) = (planner.snapshot(), planner.config);
     let (removals, moves): (Vec<_>, Vec<_>) = turns(config).partition(|&(_, goal)| goal == Goal::Remove);
     moves.iter().for_each(|&(step, goal)| observer(step, &mut || planner.run(step, goal)));
     let mut known = 0;
@@ -59,7 +67,7 @@ pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Obse
         }
     }
     removals.iter().for_each(|&(step, goal)| observer(step, &mut || planner.run(step, goal)));
-    hold_all_outside_windows(&mut planner, config);
+    hold_all_outside_windows(planner, config);
     let moved = || planner.evictions.iter().map(|&(pod, _)| pod);
     let balance =
         moved().unique_by(|&pod| snapshot.workload_id(pod)).flat_map(|pod| balance::of(planner.layout(), pod));
@@ -72,9 +80,9 @@ pub(crate) fn observed_plan(snapshot: &Snapshot, config: &Config, observer: Obse
         balance: balance.collect(),
         examined: config.steps.iter().map(|step| planner.examined(step)).collect(),
         notes: notes.collect(),
-        evictions: planner.evictions.into_iter().map(|(_, eviction)| eviction).collect(),
-        held: planner.held.into_values().collect(),
-        fine: planner.fine.into_iter().unique().collect(),
+        evictions: take(&mut planner.evictions).into_iter().map(|(_, eviction)| eviction).collect(),
+        held: take(&mut planner.held).into_values().collect(),
+        fine: take(&mut planner.fine).into_iter().unique().collect(),
     }
 }
 

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::allowance::Allowance;
 use super::hold::{Hold, hold_if};
+use super::inquiry::Inquiry;
 use super::landing::{self, Proposal};
 use super::report::{Eviction, Examined, Fine, Held, Landing, Subject};
 use super::{Config, Goal, Step};
@@ -48,7 +49,7 @@ pub struct Planner<'a> {
     /// How many pods each step has taken from each node.
     taken: HashMap<(usize, NodeId), usize>,
     /// The index of the running step, and its goal.
-    running: (usize, Goal),
+    pub(super) running: (usize, Goal),
     /// Landings refused since the layout or the running step last changed.
     refused: HashMap<Likeness<'a>, Hold>,
     pub(super) evictions: Vec<(PodId, Eviction)>,
@@ -56,6 +57,7 @@ pub struct Planner<'a> {
     pub(super) fine: Vec<Fine>,
     pub(super) notes: Vec<String>,
     pub(super) has_assumed_packing: bool,
+    pub(super) inquiry: Inquiry,
 }
 
 impl<'a> Planner<'a> {
@@ -79,6 +81,7 @@ impl<'a> Planner<'a> {
             held: BTreeMap::new(),
             fine: Vec::new(),
             notes: Vec::new(),
+            inquiry: Inquiry::default(),
         }
     }
 
@@ -103,6 +106,7 @@ impl<'a> Planner<'a> {
     /// What the strategy observes stays reported as it first found it.
     pub(super) fn run_again(&mut self, step: usize, goal: Goal) {
         let (fine, notes) = (self.fine.len(), self.notes.len());
+        self.inquiry.reopen(step, goal);
         self.run(step, goal);
         self.fine.truncate(fine);
         self.notes.truncate(notes);
@@ -206,6 +210,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn hold(&mut self, pod: PodId, origin: NodeId, reason: &str, hold: Hold) {
         let subject = self.subject(pod, origin, reason);
+        self.record(pod, origin, &subject, Some(&hold));
         self.held.entry(pod).or_insert_with(|| Held::new(subject, hold));
     }
 
@@ -251,10 +256,15 @@ impl<'a> Planner<'a> {
 
     /// Whether the pod may go at all, wherever it would land.
     pub(super) fn check_pod(&self, id: PodId, origin: NodeId) -> Result<(), Hold> {
-        let (snapshot, config, goal) = (self.snapshot, self.config, self.goal());
-        let pod = snapshot.pod(id);
+        let (snapshot, config, pod) = (self.snapshot, self.config, self.snapshot.pod(id));
         hold_if(config.background_evictions && pod.marks.eviction_in_progress, || Hold::EvictionInProgress)?;
         self.step().protections.check(snapshot, config, id)?;
+        self.check_goal(id, origin)
+    }
+
+    /// Whether the running goal is reason enough.
+    pub(super) fn check_goal(&self, id: PodId, origin: NodeId) -> Result<(), Hold> {
+        let (snapshot, config, goal, pod) = (self.snapshot, self.config, self.goal(), self.snapshot.pod(id));
         hold_if(goal > Goal::Restart && !snapshot.node(origin).ready, || Hold::NodeNotReady)?;
         let loses_work = pod.spec.runs_to_completion && !pod.marks.evict && !config.migrates(pod);
         hold_if(goal.is_optional() && loses_work, || Hold::RunsToCompletion)
@@ -304,6 +314,7 @@ impl<'a> Planner<'a> {
 
             victim,
         };
+        self.record(pod, origin, &eviction.subject, None);
         self.allowance.spend(pod, origin);
         if let Some(to) = to.filter(|_| self.is_recheck()) {
             self.scheduler.enter_in_race(pod, to, landing::overlaps_its_replacement(&eviction.victim, self.config));

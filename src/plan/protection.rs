@@ -39,53 +39,62 @@ pub(crate) enum PriorityThreshold {
     Class(String),
 }
 
+/// Is told the result of each test, and ends the search by returning an error.
+type Found<'a> = &'a mut dyn FnMut(Result<(), Hold>) -> Result<(), Hold>;
+
 impl Protections {
+    /// The first protection that holds the pod.
     pub(super) fn check(&self, snapshot: &Snapshot, config: &Config, id: PodId) -> Result<(), Hold> {
+        self.search(snapshot, config, id, &mut |result| result)
+    }
+
+    /// Every protection that holds the pod.
+    pub(crate) fn all(&self, snapshot: &Snapshot, config: &Config, id: PodId) -> Vec<Hold> {
+        let mut holds = Vec::new();
+        let _ = self.search(snapshot, config, id, &mut |result| {
+            holds.extend(result.err());
+            Ok(())
+        });
+        holds
+    }
+
+    fn search(&self, snapshot: &Snapshot, config: &Config, id: PodId, found: Found<'_>) -> Result<(), Hold> {
         let pod = snapshot.pod(id);
-        hold_if(pod.marks.mirror, || Hold::Mirror)?;
-        hold_if(pod.deleted.is_some(), || Hold::Terminating)?;
-        self.check_scope(snapshot, id)?;
+        found(hold_if(pod.marks.mirror, || Hold::Mirror))?;
+        found(hold_if(pod.deleted.is_some(), || Hold::Terminating))?;
+        self.search_scope(snapshot, id, found)?;
         if pod.marks.evict {
             return Ok(());
         }
-        hold_if(self.daemon_sets && pod.is_owned_by("DaemonSet"), || Hold::DaemonSet)?;
+        found(hold_if(self.daemon_sets && pod.is_owned_by("DaemonSet"), || Hold::DaemonSet))?;
         let failed = pod.phase == Phase::Failed;
-        hold_if(pod.owner.is_none() && (self.failed_bare || !failed), || Hold::Bare { failed })?;
-        hold_if(!self.label_selector.matches(&pod.labels), || Hold::LabelSelector)?;
-        self.check_priority(snapshot, pod)?;
-        hold_if(self.prefer_no_eviction && pod.marks.prefer_no_eviction, || Hold::PreferNoEviction)?;
+        found(hold_if(pod.owner.is_none() && (self.failed_bare || !failed), || Hold::Bare { failed }))?;
+        found(hold_if(!self.label_selector.matches(&pod.labels), || Hold::LabelSelector))?;
+        found(hold_if(self.system_critical && pod.spec.priority >= SYSTEM_CRITICAL_PRIORITY, || Hold::SystemCritical))?;
+        found(self.check_priority(snapshot, pod))?;
+        found(hold_if(self.prefer_no_eviction && pod.marks.prefer_no_eviction, || Hold::PreferNoEviction))?;
         if config.honor_autoscaler_annotations && !pod.is_finished() {
-            check_autoscaler_annotations(snapshot, pod)?;
+            search_autoscaler_annotations(snapshot, pod, found)?;
         }
-        self.check_storage(snapshot, config, pod)?;
-        hold_if(self.resource_claims && pod.spec.has_resource_claims, || Hold::ResourceClaims)?;
-        hold_if(self.without_budget && snapshot.budgets_of(pod).next().is_none(), || Hold::NoBudget)?;
-        if self.min_replicas > 1 && !pod.is_finished() {
-            let replicas = snapshot.workload_of(id).pods.iter().filter(|&&other| snapshot.pod(other).is_live()).count();
-            hold_if(replicas < self.min_replicas as usize, || Hold::MinReplicas {
-                replicas,
-                minimum: self.min_replicas,
-            })?;
-        }
-        self.min_pod_age.map_or(Ok(()), |minimum| {
-            let started = pod.started.or(pod.is_finished().then_some(pod.created));
-            let is_young = started.is_none_or(|start| ((snapshot.now - start) as f64) < minimum.as_secs_f64());
-            hold_if(is_young, || Hold::MinPodAge(duration::display(minimum)))
-        })
+        found(self.check_local_storage(config, pod))?;
+        found(self.check_claims(snapshot, pod))?;
+        found(hold_if(self.resource_claims && pod.spec.has_resource_claims, || Hold::ResourceClaims))?;
+        found(hold_if(self.without_budget && snapshot.budgets_of(pod).next().is_none(), || Hold::NoBudget))?;
+        found(self.check_replicas(snapshot, id))?;
+        found(self.check_age(snapshot, pod))
     }
 
     /// These are the operator's choice of where to act, which no annotation on a pod widens.
-    fn check_scope(&self, snapshot: &Snapshot, id: PodId) -> Result<(), Hold> {
+    fn search_scope(&self, snapshot: &Snapshot, id: PodId, found: Found<'_>) -> Result<(), Hold> {
         let namespace = snapshot.namespace_of(id);
         let selected = namespace.is_known && self.namespace_selector.matches(&namespace.labels);
-        hold_if(!self.namespace_selector.is_empty() && !selected, || Hold::NamespaceSelector)?;
+        found(hold_if(!self.namespace_selector.is_empty() && !selected, || Hold::NamespaceSelector))?;
         let selected = snapshot.node_of(id).is_some_and(|node| self.node_selector.matches(&snapshot.node(node).labels));
-        hold_if(!selected, || Hold::NodeSelector("its node does not match"))
+        found(hold_if(!selected, || Hold::NodeSelector("its node does not match")))
     }
 
     fn check_priority(&self, snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
         let priority = pod.spec.priority;
-        hold_if(self.system_critical && priority >= SYSTEM_CRITICAL_PRIORITY, || Hold::SystemCritical)?;
         let threshold = match &self.priority_threshold {
             None => return Ok(()),
             Some(PriorityThreshold::Value(value)) => *value,
@@ -96,12 +105,16 @@ impl Protections {
         hold_if(priority >= threshold, || Hold::Priority { priority, threshold })
     }
 
-    fn check_storage(&self, snapshot: &Snapshot, config: &Config, pod: &Pod) -> Result<(), Hold> {
-        if self.local_storage {
-            let is_disposable = |volume: &Name| config.disposable_volumes.iter().any(|glob| glob.matches(volume));
-            let volumes = pod.spec.local_volumes.iter().filter(|volume| !is_disposable(volume)).join(", ");
-            hold_if(!volumes.is_empty(), || Hold::LocalStorage(volumes))?;
+    fn check_local_storage(&self, config: &Config, pod: &Pod) -> Result<(), Hold> {
+        if !self.local_storage {
+            return Ok(());
         }
+        let is_disposable = |volume: &Name| config.disposable_volumes.iter().any(|glob| glob.matches(volume));
+        let volumes = pod.spec.local_volumes.iter().filter(|volume| !is_disposable(volume)).join(", ");
+        hold_if(!volumes.is_empty(), || Hold::LocalStorage(volumes))
+    }
+
+    fn check_claims(&self, snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
         let Some(classes) = &self.claims else { return Ok(()) };
         // A claim whose class cannot be told may be of a protected one.
         let protects = |name: &&Name| {
@@ -110,16 +123,34 @@ impl Protections {
         };
         pod.claims.iter().find(protects).map_or(Ok(()), |claim| Err(Hold::VolumeClaim(claim.clone())))
     }
+
+    fn check_replicas(&self, snapshot: &Snapshot, id: PodId) -> Result<(), Hold> {
+        let minimum = self.min_replicas;
+        if minimum <= 1 || snapshot.pod(id).is_finished() {
+            return Ok(());
+        }
+        let live = snapshot.workload_of(id).pods.iter().filter(|&&other| snapshot.pod(other).is_live());
+        let replicas = live.take(minimum as usize).count();
+        hold_if(replicas < minimum as usize, || Hold::MinReplicas { replicas, minimum })
+    }
+
+    fn check_age(&self, snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
+        self.min_pod_age.map_or(Ok(()), |minimum| {
+            let started = pod.started.or(pod.is_finished().then_some(pod.created));
+            let is_young = started.is_none_or(|start| ((snapshot.now - start) as f64) < minimum.as_secs_f64());
+            hold_if(is_young, || Hold::MinPodAge(duration::display(minimum)))
+        })
+    }
 }
 
-fn check_autoscaler_annotations(snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
-    hold_if(pod.marks.not_safe_to_evict, || {
+fn search_autoscaler_annotations(snapshot: &Snapshot, pod: &Pod, found: Found<'_>) -> Result<(), Hold> {
+    found(hold_if(pod.marks.not_safe_to_evict, || {
         Hold::AutoscalerAnnotation("cluster-autoscaler.kubernetes.io/safe-to-evict")
-    })?;
+    }))?;
     let undisturbed = match pod.marks.do_not_disrupt {
         None => false,
         Some(DoNotDisrupt::Ever) => true,
         Some(DoNotDisrupt::For(seconds)) => pod.started.is_none_or(|start| snapshot.now - start < seconds),
     };
-    hold_if(undisturbed, || Hold::AutoscalerAnnotation("karpenter.sh/do-not-disrupt"))
+    found(hold_if(undisturbed, || Hold::AutoscalerAnnotation("karpenter.sh/do-not-disrupt")))
 }

@@ -47,6 +47,25 @@ pub(crate) enum Refusal<'a> {
     OthersAntiAffinity,
 }
 
+impl Refusal<'_> {
+    /// The scheduler's name for the filter.
+    pub(crate) fn plugin(self) -> &'static str {
+        match self {
+            Self::Cordoned => "NodeUnschedulable",
+            Self::Taint => "TaintToleration",
+            Self::NodeAffinity => "NodeAffinity",
+            Self::HostPort => "NodePorts",
+            Self::TooManyPods | Self::Insufficient(_) => "NodeResourcesFit",
+            Self::ClaimUnavailable | Self::DiskConflict => "VolumeRestrictions",
+            Self::VolumeLimit => "NodeVolumeLimits",
+            Self::VolumeAffinity => "VolumeBinding",
+            Self::VolumeZone => "VolumeZone",
+            Self::SpreadLabel | Self::SpreadSkew => "PodTopologySpread",
+            Self::PodAffinity | Self::PodAntiAffinity | Self::OthersAntiAffinity => "InterPodAffinity",
+        }
+    }
+}
+
 /// The filters that no move can change, for these nodes.
 pub(super) fn fixed<'a>(incoming: Incoming<'_, 'a>, nodes: FixedBitSet) -> Verdicts<'a> {
     let Incoming { layout, profile, pod, .. } = incoming;

@@ -1,0 +1,50 @@
+//! The `explain` command.
+
+mod page;
+
+use clap::Args;
+
+use super::{Failure, args, input, print_as};
+use crate::cluster::{self, Client};
+use crate::explain::{self, Query};
+use crate::strategy::Registry;
+
+const EXAMPLES: &str = "\
+Examples:
+  rebalancer explain --demo deploy/cache
+  rebalancer explain -n shop pod/web-7d9c6-k2x9p --policy-config-file policy.yaml
+  rebalancer explain node/a2 -o json";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Explain {
+    /// A pod, a node, or whatever owns pods, as kubectl spells it: pod/web-0, deploy/web, sts db, node/a1
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    object: Vec<String>,
+    /// The object's namespace [default: the context's, or else the only one that has the object]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    plan: args::Plan,
+}
+
+impl Explain {
+    pub(super) async fn run(self, registry: &Registry) -> Result<(), Failure> {
+        let query: Query = self.object.join("/").parse().map_err(Failure::Usage)?;
+        let policy = input::policy(&self.plan.planning, registry)?;
+        let mut usual_namespace = "default".to_owned();
+        let snapshot = match &self.plan.snapshot {
+            Some(path) => input::snapshot(path)?,
+            None if self.plan.demo => cluster::demo()?,
+            None => {
+                let client = Client::connect(&self.plan.connection.access()).await?;
+                client.namespace().clone_into(&mut usual_namespace);
+                cluster::read(&client, &policy.usage).await?
+            }
+        };
+        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty());
+        let target = query.find(&snapshot, namespace, &usual_namespace)?;
+        let explanation = explain::explain(&snapshot, &policy.config, &target);
+        Ok(print_as(self.plan.planning.output, &explanation, page::render)?)
+    }
+}

@@ -1,0 +1,76 @@
+//! One node: its state, and its load now and after the plan.
+
+use serde::Serialize;
+
+use crate::model::{Resources, ZONE};
+use crate::plan::Eviction;
+use crate::plan::inquiry::Answers;
+use crate::snapshot::{NodeId, PodId, Snapshot};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct NodeAccount {
+    pub name: String,
+    pub zone: Option<String>,
+    pub roles: Vec<String>,
+    pub ready: bool,
+    pub cordoned: bool,
+    pub taints: Vec<String>,
+    /// The policy lets strategies take pods from it.
+    pub examined: bool,
+    /// A plan may count on a pod's landing here.
+    pub destination: bool,
+    pub load: Vec<Load>,
+    /// The moves for which the plan reserves room here.
+    pub arrivals: Vec<Eviction>,
+}
+
+/// Requests, in millicores for `cpu` and whole units for the rest.
+#[derive(Debug, Serialize)]
+pub(crate) struct Load {
+    pub resource: String,
+    pub allocatable: i64,
+    pub before: i64,
+    pub after: i64,
+}
+
+impl NodeAccount {
+    pub(super) fn new(answers: &Answers<'_>, id: NodeId) -> Self {
+        let snapshot = answers.before().snapshot();
+        let node = snapshot.node(id);
+        let before = requests(snapshot, |pod| snapshot.node_of(pod) == Some(id));
+        let after = requests(snapshot, |pod| answers.node_after(pod) == Some(id));
+        let mut either = before.clone();
+        either.raise_to(&after);
+        let names = ["cpu", "memory"].into_iter().chain(either.others().map(|(name, _)| name.as_str()));
+        let load = names.map(|name| Load {
+            resource: name.to_owned(),
+            allocatable: if name == "pods" { node.max_pods } else { node.allocatable(name) },
+            before: before.get(name),
+            after: after.get(name),
+        });
+        let arrives = |eviction: &&Eviction| eviction.landing.nodes.first().is_some_and(|own| own == node.name());
+        Self {
+            name: node.name.to_string(),
+            zone: node.label(ZONE).map(String::from),
+            roles: Vec::new(),
+            ready: node.ready,
+            cordoned: node.cordoned,
+            taints: node.taints.iter().map(ToString::to_string).collect(),
+            examined: answers.before().is_examined(id),
+            destination: node.is_open() && !snapshot.is_unknown(id),
+            load: load.collect(),
+            arrivals: answers.plan.evictions.iter().filter(arrives).cloned().collect(),
+        }
+    }
+}
+
+/// With the number of pods as the resource `pods`.
+fn requests(snapshot: &Snapshot, is_here: impl Fn(PodId) -> bool) -> Resources {
+    let (mut sum, mut pods) = (Resources::default(), 0);
+    for (_, pod) in snapshot.pods().filter(|&(id, pod)| is_here(id) && pod.is_live()) {
+        sum.add(&pod.footprint.requests);
+        pods += 1;
+    }
+    sum.set("pods", pods);
+    sum
+}
