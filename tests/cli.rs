@@ -324,7 +324,10 @@ fn explain_answers_for_a_workload_a_pod_and_a_node() {
     let shell = Shell::with(&[]);
     let cases = [
         ("explain --demo deploy/web", &["The plan evicts 1 of its 3 pods", "skew 2 → 0", "2 ██", "Burstable"][..]),
-        ("explain --demo -n shop pod ledger-0", &["budget ledger allows no disruption", "untolerated taint retired: a2"]),
+        (
+            "explain --demo -n shop pod ledger-0",
+            &["budget ledger allows no disruption", "untolerated taint retired: a2"],
+        ),
         ("explain --demo no/a2", &["retired:NoSchedule", "shop/ledger-0"]),
         ("explain --demo deploy/search -o yaml", &["formatVersion: 1", "within maxSkew 2"]),
     ];

@@ -8,8 +8,8 @@ use crate::plan::{Config, Step, balance};
 use crate::scheduler::{Layout, Tally};
 use crate::snapshot::{NodeId, PodId};
 
-struct Placed<'a> {
-    layout: &'a Layout<'a>,
+struct Placed<'a, 'l> {
+    layout: &'a Layout<'l>,
     id: PodId,
     pod: &'a Pod,
     node_id: NodeId,
@@ -22,7 +22,7 @@ enum Fact {
     Plain(String),
 }
 
-type Look = fn(&Placed<'_>) -> Fact;
+type Look = fn(&Placed<'_, '_>) -> Fact;
 
 const LOOKS: [(&str, Look); 10] = [
     ("RemovePodsViolatingNodeTaints", taints),
@@ -49,7 +49,9 @@ pub(super) fn unwanted(step: &Step, layout: &Layout<'_>, pod: PodId) -> String {
 
 /// The faults for which the policy enables no strategy.
 pub(super) fn neglected(config: &Config, layout: &Layout<'_>, pod: PodId) -> Vec<String> {
-    let Some(placed) = Placed::new(layout, pod).filter(|placed| placed.pod.deleted.is_none()) else { return Vec::new() };
+    let Some(placed) = Placed::new(layout, pod).filter(|placed| placed.pod.deleted.is_none()) else {
+        return Vec::new();
+    };
     let absent = LOOKS.iter().filter(|(name, _)| config.steps.iter().all(|step| step.name != *name));
     let faults = absent.filter(|(name, _)| !placed.pod.is_finished() || *name == "RemoveFailedPods");
     let workload = &layout.snapshot().workload_of(pod).owner;
@@ -60,8 +62,8 @@ pub(super) fn neglected(config: &Config, layout: &Layout<'_>, pod: PodId) -> Vec
     notes.collect()
 }
 
-impl<'a> Placed<'a> {
-    fn new(layout: &'a Layout<'a>, id: PodId) -> Option<Self> {
+impl<'a, 'l> Placed<'a, 'l> {
+    fn new(layout: &'a Layout<'l>, id: PodId) -> Option<Self> {
         let snapshot = layout.snapshot();
         let node_id = snapshot.node_of(id)?;
         Some(Self { layout, id, pod: snapshot.pod(id), node_id, node: snapshot.node(node_id) })
@@ -72,7 +74,7 @@ fn plain(fact: &str) -> Fact {
     Fact::Plain(fact.to_owned())
 }
 
-fn taints(Placed { pod, node, .. }: &Placed<'_>) -> Fact {
+fn taints(Placed { pod, node, .. }: &Placed<'_, '_>) -> Fact {
     let untolerated = |effect: Effect| {
         node.taints.iter().find(|taint| taint.effect == effect && !taint.is_tolerated(&pod.spec.tolerations))
     };
@@ -84,7 +86,7 @@ fn taints(Placed { pod, node, .. }: &Placed<'_>) -> Fact {
     }
 }
 
-fn node_affinity(Placed { pod, node, .. }: &Placed<'_>) -> Fact {
+fn node_affinity(Placed { pod, node, .. }: &Placed<'_, '_>) -> Fact {
     let affinity = &pod.spec.node_affinity;
     match (&affinity.required, affinity.preferred.is_empty()) {
         (Some(_), _) if !affinity.allows(node) => {
@@ -92,11 +94,13 @@ fn node_affinity(Placed { pod, node, .. }: &Placed<'_>) -> Fact {
         }
         (Some(_), true) => plain("its node meets its required node affinity"),
         (None, true) => plain("it has no node affinity"),
-        (_, false) => plain("no node that it can use meets more of its preferences, or nodeAffinityType leaves those out"),
+        (_, false) => {
+            plain("no node that it can use meets more of its preferences, or nodeAffinityType leaves those out")
+        }
     }
 }
 
-fn anti_affinity(&Placed { layout, id, pod, node_id, .. }: &Placed<'_>) -> Fact {
+fn anti_affinity(&Placed { layout, id, pod, node_id, .. }: &Placed<'_, '_>) -> Fact {
     let snapshot = layout.snapshot();
     let mut rules = pod.spec.affinity.iter().filter(|rule| rule.attraction == Attraction::Forbidden).peekable();
     if rules.peek().is_none() {
@@ -104,7 +108,8 @@ fn anti_affinity(&Placed { layout, id, pod, node_id, .. }: &Placed<'_>) -> Fact 
     }
     let broken = rules.find(|rule| {
         let topology = layout.lookup.topology(&rule.topology_key);
-        let others = layout.lookup.targets(rule).into_iter().filter(|&other| other != id && snapshot.pod(other).is_live());
+        let others =
+            layout.lookup.targets(rule).into_iter().filter(|&other| other != id && snapshot.pod(other).is_live());
         let mut domains = others.filter_map(|other| topology.domain(snapshot.node_of(other)?));
         topology.domain(node_id).is_some_and(|own| domains.contains(&own))
     });
@@ -114,7 +119,7 @@ fn anti_affinity(&Placed { layout, id, pod, node_id, .. }: &Placed<'_>) -> Fact 
     )
 }
 
-fn spread(&Placed { layout, pod, .. }: &Placed<'_>) -> Fact {
+fn spread(&Placed { layout, pod, .. }: &Placed<'_, '_>) -> Fact {
     let violation = pod.spec.spread.iter().find_map(|constraint| {
         let tally = Tally::new(layout, pod, constraint, |other| layout.snapshot().node_of(other));
         let (key, max_skew) = (&constraint.topology_key, constraint.max_skew);
@@ -127,7 +132,7 @@ fn spread(&Placed { layout, pod, .. }: &Placed<'_>) -> Fact {
     })
 }
 
-fn duplicates(&Placed { layout, pod, node_id, .. }: &Placed<'_>) -> Fact {
+fn duplicates(&Placed { layout, pod, node_id, .. }: &Placed<'_, '_>) -> Fact {
     let snapshot = layout.snapshot();
     let neighbours = layout.pods_on(node_id).map(|other| snapshot.pod(other));
     let is_twin = |other: &&Pod| other.is_live() && other.namespace == pod.namespace && other.owner == pod.owner;
@@ -137,19 +142,20 @@ fn duplicates(&Placed { layout, pod, node_id, .. }: &Placed<'_>) -> Fact {
     }
 }
 
-fn load(&Placed { layout, node, node_id, .. }: &Placed<'_>) -> Fact {
+fn load(&Placed { layout, node, node_id, .. }: &Placed<'_, '_>) -> Fact {
     let requested = &layout.steady(node_id).requests;
-    let shares = ["cpu", "memory"].into_iter().filter(|name| node.allocatable(name) > 0).map(|name| {
-        format!("{name} {:.0} %", 100.0 * requested.get(name) as f64 / node.allocatable(name) as f64)
-    });
+    let shares = ["cpu", "memory"]
+        .into_iter()
+        .filter(|name| node.allocatable(name) > 0)
+        .map(|name| format!("{name} {:.0} %", 100.0 * requested.get(name) as f64 / node.allocatable(name) as f64));
     Fact::Plain(format!("the requests on its node come to {}", { shares }.join(", ")))
 }
 
-fn restarts(Placed { pod, .. }: &Placed<'_>) -> Fact {
+fn restarts(Placed { pod, .. }: &Placed<'_, '_>) -> Fact {
     let restarts = pod.status.containers(false, false).map(|container| container.restarts).fold(0, u32::saturating_add);
     Fact::Plain(format!("its containers have restarted {restarts} times"))
 }
 
-fn failure(Placed { pod, .. }: &Placed<'_>) -> Fact {
+fn failure(Placed { pod, .. }: &Placed<'_, '_>) -> Fact {
     if pod.phase == Phase::Failed { Fact::Fault("it has failed".to_owned()) } else { plain("it has not failed") }
 }

@@ -109,7 +109,7 @@ impl PodAccount {
             phase: if pod.deleted.is_some() { "Terminating" } else { pod.phase.into() },
             ready: pod.is_ready(),
             qos_class: format!("{:?}", pod.qos),
-            cpu_shares: pod.cpu_shares(),
+            cpu_shares: (pod.request("cpu").saturating_mul(1024) / 1000).clamp(2, 262_144),
             verdict: match (&eviction, &held) {
                 (Some(_), _) => Stance::Evict,
                 (None, Some(_)) => Stance::Held,
@@ -126,15 +126,15 @@ impl PodAccount {
     }
 }
 
-struct Case<'a> {
-    answers: &'a Answers<'a>,
+struct Case<'a, 'l> {
+    answers: &'a Answers<'l>,
     id: PodId,
     pod: &'a Pod,
     eviction: Option<&'a Eviction>,
     held: Option<&'a Held>,
 }
 
-impl Case<'_> {
+impl Case<'_, '_> {
     /// One for each goal that the step proposed the pod for, or else one that says why there is none.
     fn opinions(&self, index: usize, step: &Step) -> Vec<Opinion> {
         let opinion = |verdict: Stance, detail: String, holds: Vec<Obstacle>| Opinion {
@@ -183,7 +183,10 @@ impl Case<'_> {
         let (workload, node) = (snapshot.workload_of(self.id), self.pod.node.as_deref().unwrap_or_default());
         let (owner, namespace) = (workload.owner.to_string(), workload.namespace.as_str());
         let fine = plan.fine.iter().filter(|fine| {
-            fine.workload == owner && fine.namespace == namespace && fine.strategy == step.name && fine.profile == step.profile
+            fine.workload == owner
+                && fine.namespace == namespace
+                && fine.strategy == step.name
+                && fine.profile == step.profile
         });
         let fine = fine.map(|fine| fine.detail.as_str()).sorted_by_key(|detail| !detail.split(' ').contains(&node));
         let heading = format!("{}: ", step.name);

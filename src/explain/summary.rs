@@ -14,7 +14,8 @@ pub(super) fn of(snapshot: &Snapshot, plan: &Plan, target: &Target, accounts: &[
     if target.pods.is_empty() {
         return vec!["It has no pods, so there is nothing to move.".to_owned()];
     }
-    let own: HashSet<_> = target.pods.iter().map(|&id| snapshot.pod(id)).map(|pod| (pod.namespace(), pod.name())).collect();
+    let own: HashSet<_> =
+        target.pods.iter().map(|&id| snapshot.pod(id)).map(|pod| (pod.namespace(), pod.name())).collect();
     let is_own = |subject: &Subject| own.contains(&(subject.namespace.as_str(), subject.pod.as_str()));
     let some = |count: usize| match (target.kind.as_str(), own.len()) {
         ("Pod", _) => "it".to_owned(),
@@ -41,7 +42,9 @@ pub(super) fn of(snapshot: &Snapshot, plan: &Plan, target: &Target, accounts: &[
     if let ("Pod", [pod]) = (target.kind.as_str(), accounts) {
         let is_sibling = |own: &Subject| own.workload == pod.workload && own.namespace == pod.namespace && !is_own(own);
         let siblings = plan.evictions.iter().filter(|each| is_sibling(&each.subject)).count();
-        sentences.extend((siblings > 0).then(|| format!("Of the other pods of {}, the plan evicts {siblings}.", pod.workload)));
+        sentences.extend(
+            (siblings > 0).then(|| format!("Of the other pods of {}, the plan evicts {siblings}.", pod.workload)),
+        );
     }
     sentences
 }

@@ -53,7 +53,9 @@ impl FromStr for Query {
     fn from_str(text: &str) -> Result<Self, String> {
         let parts = text.split('/').collect_tuple().filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
         let (kind, name) = parts.ok_or_else(|| {
-            format!("`{text}` is not KIND/NAME; write it like pod/web-0, deploy/web or node/a1, and the namespace after -n")
+            format!(
+                "`{text}` is not KIND/NAME; write it like pod/web-0, deploy/web or node/a1, and the namespace after -n"
+            )
         })?;
         // What follows a dot is the version and the group.
         let kind = kind.split_once('.').map_or(kind, |(kind, _)| kind);
@@ -144,7 +146,9 @@ impl Query {
         if !elsewhere.is_empty() {
             let namespaces = few(elsewhere.iter().map(|namespace| namespace.as_str()));
             return NotFound(match given {
-                Some(_) => format!("there is no {kind} {name}{place}, but there is one in {namespaces}; choose with -n"),
+                Some(_) => {
+                    format!("there is no {kind} {name}{place}, but there is one in {namespaces}; choose with -n")
+                }
                 None => format!("there is a {kind} {name} in each of {namespaces}; choose with -n"),
             });
         }

@@ -28,7 +28,8 @@ fn says(value: &Value, words: &str) {
 
 #[test]
 fn takes_kubectls_spellings_and_any_kind_of_owner() {
-    let world = World::new("a1").app("web", "a1 a1", "").app("db", "a1", "").owned_by("db-*", "Cluster").app("idle", "", "");
+    let world =
+        World::new("a1").app("web", "a1 a1", "").app("db", "a1", "").owned_by("db-*", "Cluster").app("idle", "", "");
     let cases = [
         ("deploy/web Deployment/web deployments.apps/web deployment.v1.apps/web", "Deployment/web 2"),
         ("rs/web-r1 replicasets/web-r1", "ReplicaSet/web-r1 2"),
@@ -82,7 +83,8 @@ fn names_every_hold_and_not_only_the_first() {
 
 #[test]
 fn each_strategy_has_its_own_verdict() {
-    let world = World::new("a1 b1").taint("a1").app("web", "a1 a1", SCRATCH).patch("web-*", &testing::spread(&[(ZONE, "")]));
+    let world =
+        World::new("a1 b1").taint("a1").app("web", "a1 a1", SCRATCH).patch("web-*", &testing::spread(&[(ZONE, "")]));
     let plugins = [(TAINTS, ""), (SPREAD, ""), (DUPLICATES, "namespaces: {exclude: [shop]}")];
     let pod = &ask(&world, "pod/web-0", &plugins, "")["pods"][0];
     assert_eq!(each(&pod["strategies"], "verdict"), json!(["Held", "Held", "NotExamined"]));
@@ -93,7 +95,10 @@ fn groups_the_nodes_by_the_filter_that_refuses_them() {
     let world = World::new("a1 a2 b1 c1 d1").taint("a1").taint("a2").patch("b1", "spec: {unschedulable: true}");
     let world = world.app("web", "a1", "").app("big", "c1", "").cpu("big-0", "4");
     let replacement = &ask(&world, "pod/web-0", &[(TAINTS, "")], "")["pods"][0]["replacement"];
-    assert_eq!(each(&replacement["refused"], "filter"), json!(["NodeUnschedulable", "TaintToleration", "NodeResourcesFit"]));
+    assert_eq!(
+        each(&replacement["refused"], "filter"),
+        json!(["NodeUnschedulable", "TaintToleration", "NodeResourcesFit"])
+    );
     assert_eq!(each(&replacement["refused"], "nodes"), json!([["b1"], ["a1", "a2"], ["c1"]]));
     assert_eq!(each(&replacement["fits"], "nodes"), json!([["d1"]]));
 }
@@ -123,18 +128,21 @@ fn draws_the_spread_and_moves_nothing_outside_a_window() {
 
 #[test]
 fn says_why_no_strategy_asks() {
-    let summary = |world: &World, plugins: &[(&str, &str)], top: &str| ask(world, "deploy/web", plugins, top)["summary"].take();
+    let summary =
+        |world: &World, plugins: &[(&str, &str)], top: &str| ask(world, "deploy/web", plugins, top)["summary"].take();
     let cordoned = World::new("a1 b1 c1").patch("c1", "spec: {unschedulable: true}").app("web", "a1 a1 b1", "");
     says(&summary(&cordoned, &[(DUPLICATES, "")], ""), "2/3 nodes are available: 1 cordoned");
     says(&summary(&cordoned, &[(SPREAD, "")], ""), "it has no topologySpreadConstraints");
     says(&summary(&cordoned, &[(SPREAD, "")], "nodeSelector: pool=web"), "the policy leaves out its node");
     says(&summary(&cordoned, &[], ""), "enables no strategy");
 
-    let soft = World::new("a1 b1").app("web", "a1 a1", &testing::spread(&[(ZONE, "whenUnsatisfiable: ScheduleAnyway")]));
+    let soft =
+        World::new("a1 b1").app("web", "a1 a1", &testing::spread(&[(ZONE, "whenUnsatisfiable: ScheduleAnyway")]));
     says(&summary(&soft, &[(SPREAD, "")], ""), "do not list ScheduleAnyway");
     says(&ask(&soft, "deploy/web", &[(TAINTS, "")], "")["notes"], &format!("does not enable {SPREAD}"));
 
-    let pooled = World::new("a1 b1").app("web", "a1", &format!("spec: {{nodeSelector: {{{ZONE}: a}}}}")).cpu("web-0", "3");
+    let pooled =
+        World::new("a1 b1").app("web", "a1", &format!("spec: {{nodeSelector: {{{ZONE}: a}}}}")).cpu("web-0", "3");
     let low = [(LOW, "thresholds: {cpu: 20}, targetThresholds: {cpu: 50}")];
     says(&summary(&pooled, &low, ""), "a1 has no evictable pod that could use an underused node");
 }
@@ -166,7 +174,12 @@ fn a_large_workload_is_counted_in_full_and_its_proposed_pods_are_described() {
 
 #[test]
 fn agrees_with_the_plan_about_every_pod() {
-    let plugins = [(TAINTS, ""), (SPREAD, SOFT_TOO), (DUPLICATES, ""), (LOW, "thresholds: {cpu: 30}, targetThresholds: {cpu: 60}")];
+    let plugins = [
+        (TAINTS, ""),
+        (SPREAD, SOFT_TOO),
+        (DUPLICATES, ""),
+        (LOW, "thresholds: {cpu: 30}, targetThresholds: {cpu: 60}"),
+    ];
     let mut verdicts = Vec::new();
     for seed in 0..25 {
         let (mut random, nodes) = (fastrand::Rng::with_seed(seed), ["a1", "a2", "b1", "c1"]);
@@ -179,7 +192,8 @@ fn agrees_with_the_plan_about_every_pod() {
         let plan = json!(world.plan(&plugins, ""));
         for node in nodes {
             for pod in ask(&world, &format!("node/{node}"), &plugins, "")["pods"].as_array().unwrap() {
-                let entry = |list: &str| json!(plan[list].as_array().unwrap().iter().find(|own| own["pod"] == pod["name"]));
+                let entry =
+                    |list: &str| json!(plan[list].as_array().unwrap().iter().find(|own| own["pod"] == pod["name"]));
                 assert_eq!([&pod["eviction"], &pod["held"]], [&entry("evictions"), &entry("held")], "seed {seed}");
                 let opinions = pod["strategies"].as_array().unwrap();
                 let is_backed = opinions.iter().any(|own| match pod["verdict"].as_str().unwrap() {

@@ -49,7 +49,8 @@ pub(crate) struct BudgetAccount {
 impl BudgetAccount {
     pub(super) fn covering(snapshot: &Snapshot, pods: &[PodId]) -> Vec<Self> {
         let budgets = pods.iter().flat_map(|&pod| snapshot.budgets_of(snapshot.pod(pod)));
-        let budgets = budgets.unique_by(|&own| (&own.namespace, &own.name)).sorted_by_key(|&own| (&own.namespace, &own.name));
+        let budgets =
+            budgets.unique_by(|&own| (&own.namespace, &own.name)).sorted_by_key(|&own| (&own.namespace, &own.name));
         let accounts = budgets.map(|budget| Self {
             namespace: budget.namespace.to_string(),
             name: budget.name.to_string(),

@@ -48,7 +48,8 @@ pub(crate) fn inquire<'a>(snapshot: &'a Snapshot, config: &'a Config, pods: &[Po
     planner.inquiry.is_about_one_pod = pods.len() == 1;
     let plan = super::conclude(&mut planner, &mut |_, turn| turn());
     let is_open = config.is_open_at(snapshot.now);
-    let after = snapshot.pods().map(|(id, _)| if is_open { planner.layout().node_of(id) } else { snapshot.node_of(id) });
+    let after =
+        snapshot.pods().map(|(id, _)| if is_open { planner.layout().node_of(id) } else { snapshot.node_of(id) });
     let (after, mut inquiry) = (after.collect(), std::mem::take(&mut planner.inquiry));
     drop(planner);
 
@@ -97,7 +98,8 @@ impl Inquiry {
     /// Forgets what [`Planner::reopen`] forgets.
     pub(super) fn reopen(&mut self, step: usize, goal: Goal) {
         self.rulings.retain(|&(_, own_step, own_goal), ruling| {
-            (own_step, own_goal) != (step, goal) || !ruling.holds.first().is_some_and(|held| held.hold.depends_on_layout())
+            (own_step, own_goal) != (step, goal)
+                || !ruling.holds.first().is_some_and(|held| held.hold.depends_on_layout())
         });
     }
 }

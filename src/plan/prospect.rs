@@ -69,12 +69,15 @@ impl Prospect {
     pub(super) fn of(planner: &mut Planner<'_>, id: PodId, lists_all: bool) -> Option<Self> {
         let (snapshot, config) = (planner.snapshot(), planner.config);
         let pod = snapshot.pod(id);
-        let is_tied = pod.marks.mirror || pod.is_owned_by("DaemonSet") || snapshot.controller_of(pod).is_some_and(|own| own.pinned);
+        let is_tied = pod.marks.mirror
+            || pod.is_owned_by("DaemonSet")
+            || snapshot.controller_of(pod).is_some_and(|own| own.pinned);
         if !pod.is_live() || (pod.node.is_some() && (is_tied || pod.owner.is_none())) {
             return None;
         }
         let unknown = planner.scheduler.unknown_about(id).map(|unknown| unknown.to_string());
-        let forecast = planner.scheduler.forecast(id, pod.node.is_some() && landing::overlaps_its_replacement(pod, config));
+        let forecast =
+            planner.scheduler.forecast(id, pod.node.is_some() && landing::overlaps_its_replacement(pod, config));
         let scores_are_known = config.schedulers.of(&pod.spec.scheduler).fidelity == Fidelity::Full;
         let most = if lists_all { usize::MAX } else { MOST_LISTED };
         Some(Self {

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 
 use crate::cli::table::{self, Entry, Page, labelled};
-use crate::explain::{BudgetAccount, Explanation, NodeAccount, Obstacle, Opinion, PodAccount, Spread, Stance, WorkloadAccount};
+use crate::explain::{
+    BudgetAccount, Explanation, NodeAccount, Obstacle, Opinion, PodAccount, Spread, Stance, WorkloadAccount,
+};
 use crate::plan::Outcome;
 use crate::plan::prospect::{Group, Prospect};
 
@@ -43,7 +45,10 @@ pub(super) fn render(explanation: &Explanation, terminal: Option<u16>) -> String
     };
     if !pods.is_empty() {
         page.line("");
-        page.table(&["POD", "NODE", "STATE", "QOS", "CPU SHARES", "PLAN"], pods.iter().map(|pod| overview(name(pod), pod)));
+        page.table(
+            &["POD", "NODE", "STATE", "QOS", "CPU SHARES", "PLAN"],
+            pods.iter().map(|pod| overview(name(pod), pod)),
+        );
     }
     if explanation.pods_left_out > 0 {
         page.line(&format!("  … and {} more, which can be explained one by one", explanation.pods_left_out));
@@ -98,7 +103,8 @@ fn budget(budget: &BudgetAccount) -> Entry {
         (false, 0) => "; evictions wait until it recovers",
         _ => "",
     };
-    let status = format!("allows {disruptions_allowed}, with {current_healthy} of {expected_pods} pods healthy{effect}");
+    let status =
+        format!("allows {disruptions_allowed}, with {current_healthy} of {expected_pods} pods healthy{effect}");
     vec![vec![format!("{namespace}/{name}"), status]]
 }
 
@@ -113,7 +119,9 @@ fn draw(page: &mut Page, spread: &Spread) {
     let fullest = spread.domains.iter().map(|domain| domain.before.max(domain.after)).max().unwrap_or(0);
     let bar = |count: u32| {
         let length = count.div_ceil(fullest.div_ceil(LONGEST_BAR).max(1));
-        format!("{count:>digits$} {}", "█".repeat(length as usize), digits = fullest.to_string().len()).trim_end().to_owned()
+        format!("{count:>digits$} {}", "█".repeat(length as usize), digits = fullest.to_string().len())
+            .trim_end()
+            .to_owned()
     };
     // A terminal shows only the first few.
     let is_long = spread.domains.len() > table::MOST_ENTRIES;
