@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
+use super::limits::MAX_OBJECT_BYTES;
 use super::list::Recency;
-use super::page::MAX_OBJECT_BYTES;
 use super::{Client, Error, list, path_segment, wire};
 use crate::snapshot::{Kind, Objects, Readings};
 use crate::text::printable;

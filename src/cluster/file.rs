@@ -10,6 +10,7 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser};
 
+use super::limits::{self, Meter};
 use super::{now, wire};
 use crate::snapshot::{Kind, Objects, Readings, Snapshot};
 
@@ -60,10 +61,11 @@ impl Saved {
 
 pub(crate) fn read(text: impl Read) -> Result<Snapshot, Error> {
     let mut text = BufReader::new(text);
-    let mut loader = Loader::default();
+    let meter = Meter::default();
+    let mut loader = Loader { objects: Objects::default(), taken_at: None, usage: None, meter: &meter };
     if text.fill_buf()?.trim_ascii_start().starts_with(b"{") {
         // Appending the output of several commands gives several documents.
-        let mut json = serde_json::Deserializer::from_reader(text);
+        let mut json = serde_json::Deserializer::from_reader(meter.around(text));
         while json.end().is_err() {
             Document(&mut loader).deserialize(&mut json)?;
         }
@@ -99,15 +101,17 @@ fn check_depth(yaml: &str) -> Result<(), Error> {
     Ok(())
 }
 
-#[derive(Default)]
-struct Loader {
+struct Loader<'m> {
     objects: Objects,
     taken_at: Option<Timestamp>,
+    usage: Option<Readings>,
+    meter: &'m Meter,
 }
 
-impl Loader {
+impl Loader<'_> {
     /// The API's own lists, such as a `PodList`, give the kind once for all their items.
     fn add(&mut self, mut item: Value, list_kind: Option<&str>) -> Result<(), String> {
+        self.meter.reset();
         merge_keys(&mut item);
         let kind =
             item["kind"].as_str().or(list_kind.filter(|kind| !kind.is_empty())).ok_or("an object has no `kind`")?;
@@ -126,17 +130,18 @@ impl Loader {
         if self.objects.get(kind, &key).is_some_and(|earlier| *earlier != object) {
             return Err(format!("{kind} {key} is there twice, in different states"));
         }
-        self.objects.listing_mut(kind).insert(key, object);
-        Ok(())
+        let listing = self.objects.listing_mut(kind);
+        listing.insert(key, object);
+        limits::check_count(listing.len()).map_err(|error| error.to_string())
     }
 
     fn add_header(&mut self, header: &Map<String, Value>) -> Result<(), String> {
         check_version(header.get("formatVersion").unwrap_or(&Value::Null))?;
         let time = Timestamp::deserialize(header.get("takenAt").unwrap_or(&Value::Null));
         let time = *self.taken_at.insert(time.map_err(|error| format!("takenAt: {error}"))?);
-        if let Some(usage) = header.get("usage") {
-            self.objects
-                .measure(Readings::deserialize(usage).map_err(|error| format!("usage: {error}"))?, time.as_second());
+        let written = header.get("usage").map(Readings::deserialize).transpose();
+        if let Some(usage) = self.usage.take().or(written.map_err(|error| format!("usage: {error}"))?) {
+            self.objects.measure(usage, time.as_second());
         }
         let kinds = header.get("kinds").and_then(Value::as_array).into_iter().flatten();
         for kind in kinds.filter_map(|kind| kind.as_str()?.parse().ok()) {
@@ -172,9 +177,9 @@ fn merge_keys(value: &mut Value) {
 }
 
 /// A list, whose items are converted as they are read, or a single object.
-struct Document<'a>(&'a mut Loader);
+struct Document<'a, 'm>(&'a mut Loader<'m>);
 
-impl<'de> DeserializeSeed<'de> for Document<'_> {
+impl<'de> DeserializeSeed<'de> for Document<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -182,7 +187,7 @@ impl<'de> DeserializeSeed<'de> for Document<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Document<'_> {
+impl<'de> Visitor<'de> for Document<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -205,6 +210,9 @@ impl<'de> Visitor<'de> for Document<'_> {
                 let kind = fields.get("kind").and_then(|kind| kind.as_str()?.strip_suffix("List"));
                 map.next_value_seed(Items(self.0, kind))?;
                 is_list = true;
+            } else if key == "usage" && is_list {
+                // It has an entry for every pod, which as a `Value` would take several times the memory.
+                self.0.usage = Some(map.next_value()?);
             } else {
                 fields.insert(key, map.next_value()?);
             }
@@ -220,9 +228,9 @@ impl<'de> Visitor<'de> for Document<'_> {
     }
 }
 
-struct Items<'a>(&'a mut Loader, Option<&'a str>);
+struct Items<'a, 'm>(&'a mut Loader<'m>, Option<&'a str>);
 
-impl<'de> DeserializeSeed<'de> for Items<'_> {
+impl<'de> DeserializeSeed<'de> for Items<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -230,7 +238,7 @@ impl<'de> DeserializeSeed<'de> for Items<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Items<'_> {
+impl<'de> Visitor<'de> for Items<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -334,6 +342,7 @@ mod tests {
             (format!("items:\n- {}", "[".repeat(1 << 20)), "line 2"),
             ("just text".to_owned(), "Kubernetes objects"),
             (format!("{{\"a\":{}", "[".repeat(1000)), "recursion limit"),
+            (format!("{{\"items\":[\"{}", "x".repeat(33 << 20)), "limit of 32 MiB"),
         ];
         for (text, cause) in cases {
             assert!(planned(&text).unwrap_err().contains(cause), "{cause}: {:?}", planned(&text));

@@ -1,22 +1,16 @@
 //! Lists: each one complete and from one instant, or an error.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures::SinkExt;
-use futures::channel::mpsc;
 use futures::future::try_join_all;
 use http::StatusCode;
 use itertools::Itertools;
-use kube::client::Body;
 use strum::VariantArray;
-use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::client::is_protobuf;
 use super::wire::Encoded;
-use super::{Client, Error, Progress, file, now, page, path_segment, wire};
+use super::{Client, Error, Progress, download, file, limits, now, page, path_segment, wire};
 use crate::policy::UsagePlan;
 use crate::snapshot::{Kind, Listing, Objects, Snapshot};
 
@@ -24,9 +18,6 @@ const PAGE_SIZE: u32 = 500;
 /// For a throttled or briefly failing page, and for a list whose continue token expires.
 const ATTEMPTS: u32 = 4;
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(5);
-
-/// How many chunks the download may be ahead of the decoder.
-const CHUNKS_AHEAD: usize = 32;
 
 /// How recent a list has to be.
 #[derive(Clone, Copy)]
@@ -75,9 +66,20 @@ async fn list<T: Send + 'static>(
         };
         let response = client.open_list(&format!("{}?limit={PAGE_SIZE}&{from}", path(kind))).await?;
         if response.status() == StatusCode::OK {
-            let page = receive(client, response, kind, items, convert).await?;
+            let is_protobuf = is_protobuf(response.headers());
+            let page = download::parse(client, response.into_body(), move |bytes| {
+                let mut add = |item: Encoded<'_>| {
+                    items.push(convert(kind, item));
+                    limits::check_count(items.len())
+                };
+                let metadata = match is_protobuf {
+                    true => page::protobuf(bytes, kind, &mut |item| add(Encoded::Protobuf(item))),
+                    false => page::json(bytes, &mut |item| add(Encoded::Json(item))),
+                };
+                Ok((metadata?, items))
+            });
             let metadata;
-            (items, metadata) = page.map_err(|error| client.undecodable(&action, &error))?;
+            (metadata, items) = page.await?.map_err(|error| client.undecodable(&action, &error))?;
             if metadata.r#continue.is_empty() {
                 return Ok((items, metadata.resource_version));
             }
@@ -103,32 +105,6 @@ async fn list<T: Send + 'static>(
             _ => return Err(client.refusal(&response, &action, rules([kind]))),
         }
     }
-}
-
-/// Adds a page to the items, decoding on a thread of its own. The outer error is the download's.
-async fn receive<T: Send + 'static>(
-    client: &Client,
-    response: http::Response<Body>,
-    kind: Kind,
-    mut items: Vec<T>,
-    convert: Convert<T>,
-) -> Result<io::Result<(Vec<T>, page::Metadata)>, Error> {
-    let (is_protobuf, mut body) = (is_protobuf(response.headers()), response.into_body());
-    let (mut sender, chunks) = mpsc::channel::<io::Result<Bytes>>(CHUNKS_AHEAD);
-    let bytes = SyncIoBridge::new(StreamReader::new(chunks));
-    let decoder = tokio::task::spawn_blocking(move || {
-        let consume = &mut |item: Encoded<'_>| items.push(convert(kind, item));
-        let metadata = if is_protobuf { page::protobuf(bytes, kind, consume) } else { page::json(bytes, consume) };
-        metadata.map(|metadata| (items, metadata))
-    });
-    while let Some(chunk) = client.next_chunk(&mut body).await? {
-        client.listed.inc(chunk.len() as u64);
-        if sender.send(Ok(chunk)).await.is_err() {
-            break;
-        }
-    }
-    drop(sender);
-    Ok(decoder.await.map_err(io::Error::other).flatten())
 }
 
 pub(super) async fn listing(client: &Client, kind: Kind, recency: Recency) -> Result<(Listing, String), Error> {

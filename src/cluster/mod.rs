@@ -3,11 +3,12 @@
 mod bucket;
 mod cache;
 mod client;
+mod download;
 pub(crate) mod election;
 pub(crate) mod file;
 mod lease;
+mod limits;
 mod list;
-mod meter;
 mod page;
 mod progress;
 pub(crate) mod scheduler_config;

@@ -7,11 +7,10 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, Visitor};
 use serde_json::value::RawValue;
 
-use super::wire::{Encoded, Field, Merge, wire};
+use super::limits::{self, Meter};
+use super::wire::{Field, Merge, wire};
 use crate::snapshot::Kind;
 
-/// etcd stores no object above 1.5 MiB unless it is told to, and advises against more than 10.
-pub(super) const MAX_OBJECT_BYTES: usize = 32 << 20;
 const PROTOBUF_PREFIX: [u8; 4] = *b"k8s\0";
 
 wire! {
@@ -25,10 +24,10 @@ wire! {
     }
 }
 
-type Consumer<'a> = &'a mut dyn FnMut(Encoded<'_>);
+type Consumer<'a, Item> = &'a mut dyn FnMut(&Item) -> io::Result<()>;
 
 /// The list is the second field of an envelope, and has its metadata first and then each item.
-pub(super) fn protobuf(mut bytes: impl BufRead, kind: Kind, consume: Consumer<'_>) -> io::Result<Metadata> {
+pub(super) fn protobuf(mut bytes: impl BufRead, kind: Kind, consume: Consumer<'_, [u8]>) -> io::Result<Metadata> {
     let mut prefix = [0; 4];
     bytes.read_exact(&mut prefix)?;
     if prefix != PROTOBUF_PREFIX {
@@ -46,7 +45,7 @@ pub(super) fn protobuf(mut bytes: impl BufRead, kind: Kind, consume: Consumer<'_
             fill(&mut buffer, &mut list, length)?;
             match tag {
                 1 => metadata.get_or_insert_default().merge(Field::Bytes(&buffer), kind).map_err(io::Error::other)?,
-                2 => consume(Encoded::Protobuf(&buffer)),
+                2 => consume(&buffer)?,
                 _ => {}
             }
         }
@@ -84,29 +83,23 @@ fn varint(bytes: &mut impl BufRead) -> io::Result<[u8; 10]> {
 }
 
 fn fill(buffer: &mut Vec<u8>, bytes: &mut impl Read, length: u64) -> io::Result<()> {
-    if length > MAX_OBJECT_BYTES as u64 {
-        return Err(too_large());
-    }
+    limits::check_size(length)?;
     buffer.resize(length as usize, 0);
     bytes.read_exact(buffer)
 }
 
-fn too_large() -> io::Error {
-    io::Error::other(format!("an object in it is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20))
-}
-
-pub(super) fn json(bytes: impl Read, consume: Consumer<'_>) -> io::Result<Metadata> {
-    let meter = super::meter::Meter::new(MAX_OBJECT_BYTES, too_large);
+pub(super) fn json(bytes: impl Read, consume: Consumer<'_, str>) -> io::Result<Metadata> {
+    let meter = Meter::default();
     let mut json = serde_json::Deserializer::from_reader(meter.around(bytes));
     let metadata = json.deserialize_map(List(&mut |item| {
         meter.reset();
-        consume(item);
+        consume(item)
     }))?;
     json.end()?;
     Ok(metadata)
 }
 
-struct List<'a>(Consumer<'a>);
+struct List<'a>(Consumer<'a, str>);
 
 impl<'de> Visitor<'de> for List<'_> {
     type Value = Metadata;
@@ -124,11 +117,11 @@ impl<'de> Visitor<'de> for List<'_> {
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        items.and(metadata).ok_or_else(|| de::Error::custom("it holds no list"))
+        items.map(|()| metadata.unwrap_or_default()).ok_or_else(|| de::Error::custom("it holds no list"))
     }
 }
 
-struct Items<'a>(Consumer<'a>);
+struct Items<'a>(Consumer<'a, str>);
 
 impl<'de> DeserializeSeed<'de> for Items<'_> {
     type Value = ();
@@ -151,7 +144,7 @@ impl<'de> Visitor<'de> for Items<'_> {
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
-            self.0(Encoded::Json(item.get()));
+            self.0(item.get()).map_err(de::Error::custom)?;
         }
         Ok(())
     }
@@ -178,7 +171,10 @@ mod tests {
         let mut objects = Vec::new();
         // A small buffer, so that every field is split between reads somewhere.
         let page = io::BufReader::with_capacity(3, page);
-        let metadata = protobuf(page, kind, &mut |item| objects.push(wire::decode(kind, item).1))?;
+        let metadata = protobuf(page, kind, &mut |item| {
+            objects.push(wire::decode(kind, wire::Encoded::Protobuf(item)).1);
+            Ok(())
+        })?;
         Ok((metadata, objects))
     }
 
@@ -199,12 +195,20 @@ mod tests {
         }
         let text = br#"{"metadata":{"resourceVersion":"7"},"items":[{"metadata":{"name":"a"}},{}]}"#;
         let mut items = 0;
-        assert_eq!(json(&text[..], &mut |_| items += 1).unwrap().resource_version, "7");
+        assert_eq!(
+            json(&text[..], &mut |_| {
+                items += 1;
+                Ok(())
+            })
+            .unwrap()
+            .resource_version,
+            "7"
+        );
         assert_eq!(items, 2);
         for end in 0..text.len() {
-            assert!(json(&text[..end], &mut |_| ()).is_err(), "{end} bytes");
+            assert!(json(&text[..end], &mut |_| Ok(())).is_err(), "{end} bytes");
         }
-        assert!(json(&br#"{"kind":"Status","metadata":{}}"#[..], &mut |_| ()).is_err());
+        assert!(json(&br#"{"kind":"Status","metadata":{}}"#[..], &mut |_| Ok(())).is_err());
     }
 
     #[test]
@@ -212,7 +216,7 @@ mod tests {
         let claimed = [&PROTOBUF_PREFIX[..], &[0x12, 0xff, 0xff, 0xff, 0xff, 0x7f, 0x12, 0xff, 0xff, 0xff, 0xff, 0x0f]];
         assert!(read(&claimed.concat(), Kind::Pod).err().unwrap().to_string().contains("32 MiB"));
         let endless = br#"{"items":[""#.chain(io::repeat(b'x'));
-        assert!(json(endless, &mut |_| ()).err().unwrap().to_string().contains("32 MiB"));
+        assert!(json(endless, &mut |_| Ok(())).err().unwrap().to_string().contains("32 MiB"));
     }
 
     proptest! {

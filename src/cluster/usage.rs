@@ -1,6 +1,7 @@
 //! Reads usage from the metrics API and from Prometheus. A source that fails leaves usage unknown.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead};
 use std::time::Duration;
 
 use http::{Request, Uri};
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::client::{explain, is_sendable};
-use super::{Client, path_segment};
+use super::{Client, download, limits, page, path_segment};
 use crate::model::quantity;
 use crate::policy::{Prometheus, UsagePlan};
 use crate::snapshot::{Readings, Sample, UsageSource};
@@ -61,12 +62,6 @@ async fn get<T: DeserializeOwned>(client: &Client, path: &str, action: &str, rul
     serde_json::from_slice(&response.body).map_err(|_| format!("the reply to {action} could not be read"))
 }
 
-#[derive(Deserialize)]
-struct MetricsList {
-    #[serde(deserialize_with = "super::wire::null_as_default")]
-    items: Vec<Metrics>,
-}
-
 /// A node's have `usage`, and a pod's have it for each container.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -108,8 +103,25 @@ impl Metrics {
 async fn samples(client: &Client, resource: &str) -> Result<BTreeMap<String, Sample>, String> {
     let (path, action) =
         (format!("/apis/metrics.k8s.io/v1beta1/{resource}"), format!("list the metrics of {resource}"));
-    let list: MetricsList = get(client, &path, &action, METRICS_RULE).await?;
-    Ok(list.items.iter().filter_map(Metrics::sample).collect())
+    let reading = async {
+        let response = client.open(&path).await?;
+        if !response.status().is_success() {
+            return Err(client.refusal(&client.finish(response).await?, &action, METRICS_RULE.to_owned()));
+        }
+        download::parse(client, response.into_body(), parse_samples)
+            .await?
+            .map_err(|error| client.undecodable(&action, &error))
+    };
+    reading.await.map_err(|error| error.to_string())
+}
+
+fn parse_samples(json: &mut dyn BufRead) -> io::Result<BTreeMap<String, Sample>> {
+    let mut samples = BTreeMap::new();
+    page::json(json, &mut |item| {
+        samples.extend(serde_json::from_str::<Metrics>(item)?.sample());
+        limits::check_count(samples.len())
+    })?;
+    Ok(samples)
 }
 
 async fn ask(cluster: &Client, prometheus: &Prometheus, query: &str) -> Result<BTreeMap<String, f64>, String> {

@@ -167,7 +167,12 @@ impl Spread {
         // No sum is negative, so this rounds, and without a call for each node.
         let raw: Vec<i64> = raw.into_iter().map(|sum| (sum + 0.5) as i64).collect();
         let (least, most) = raw.iter().fold((i64::MAX, 0), |(least, most), &raw| (least.min(raw), most.max(raw)));
-        raw.into_iter().map(|raw| (100 * (most + least - raw)).checked_div(most).unwrap_or(100)).collect()
+        let normalized = |raw: i64| (100 * (most + least - raw)).checked_div(most).unwrap_or(100);
+        // Most nodes have one of a few sums, and looking one up is cheaper than dividing.
+        let lowest: Vec<i64> = (least..=most).take(nodes.len() / 16).map(normalized).collect();
+        raw.into_iter()
+            .map(|raw| lowest.get((raw - least) as usize).copied().unwrap_or_else(|| normalized(raw)))
+            .collect()
     }
 }
 

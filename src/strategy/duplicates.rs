@@ -28,7 +28,9 @@ impl Strategy for Duplicates {
     fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
         let snapshot = planner.snapshot();
         let examined = planner.pods().into_iter().map(|(pod, _)| pod);
-        for pod in examined.unique_by(|&pod| identity(snapshot.pod(pod))) {
+        let identity = |&pod: &PodId| identity(snapshot.pod(pod));
+        // Replicas are mostly neighbours, and comparing is cheaper than hashing.
+        for pod in examined.dedup_by(|a, b| identity(a) == identity(b)).unique_by(identity) {
             even_out(planner, &twins(snapshot, pod));
         }
     }

@@ -69,7 +69,7 @@ impl Role {
     }
 
     /// Returns the token of a new service account, once the rules are in force for it.
-    pub(super) fn grant(&self, api: &Client) -> String {
+    pub fn grant(&self, api: &Client) -> String {
         const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("rebalancer-{}", COUNT.fetch_add(1, Ordering::Relaxed));
