@@ -338,3 +338,26 @@ fn explain_answers_for_a_workload_a_pod_and_a_node() {
     shell.run("explain --demo deploy/serach").failed(1, &["did you mean `search`?"]);
     shell.run("explain --demo web").failed(2, &["KIND/NAME"]);
 }
+
+#[test]
+fn a_run_that_fails_ends_with_a_summary_and_a_dead_gateway_is_a_warning() {
+    let (kubeconfig, server) = dead_cluster("token: t");
+    let shell = Shell::with(&[("config", kubeconfig.as_bytes())]);
+    let ran = shell.run(&format!("--dry-run --kubeconfig config --pushgateway-url {server}"));
+    ran.failed(1, &["metrics were not pushed", "summary: the run failed"]);
+}
+
+#[test]
+fn unusable_gateway_flags_are_refused_without_quoting_a_password() {
+    for (flags, words) in [
+        ("--pushgateway-url http://me:hunter2@127.0.0.1:1", "REBALANCER_PUSHGATEWAY_PASSWORD"),
+        ("--pushgateway-url 127.0.0.1:1", "no gateway's address"),
+        ("--pushgateway-url http://127.0.0.1:1/metrics/job/x", "no gateway's address"),
+        ("--pushgateway-url http://127.0.0.1:1 --descheduling-interval 1m", "single run"),
+        ("--pushgateway-job a/b", "letters and digits"),
+    ] {
+        let ran = Shell::with(&[]).run(&format!("--dry-run {flags}"));
+        ran.failed(2, &[words]);
+        assert!(!ran.stderr.contains("hunter2"));
+    }
+}

@@ -1,9 +1,9 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::flags::{self, GoForms};
 use crate::model::duration;
@@ -36,6 +36,17 @@ pub(super) struct Cli {
     /// Format of the log
     #[arg(long, global = true, value_enum, default_value = "text", value_name = "FORMAT", help_heading = "Log")]
     pub logging_format: LogFormat,
+}
+
+impl Cli {
+    /// As a kubectl plugin, its help shows the words that people type.
+    pub(super) fn from_process() -> Self {
+        let mut command = Self::command();
+        if std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-rebalance")) {
+            command = command.bin_name("kubectl rebalance");
+        }
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Subcommand)]
@@ -106,6 +117,8 @@ pub(super) struct Run {
     /// How many such series are kept at most
     #[arg(long, value_name = "COUNT", default_value_t = 10_000, help_heading = "Metrics")]
     pub evicted_pod_series_limit: usize,
+    #[command(flatten)]
+    pub push: flags::Push,
     #[command(flatten)]
     pub election: flags::Election,
     #[command(flatten)]

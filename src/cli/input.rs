@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 
 use super::args::Planning;
 use super::{Failure, complain};
-use crate::cluster::{Progress, file, scheduler_config};
+use crate::cluster::{Progress, file, own_pod, scheduler_config};
 use crate::document::{Diagnostic, MAX_BYTES, Severity};
 use crate::policy::{self, Policy};
 use crate::snapshot::Snapshot;
@@ -37,7 +37,9 @@ pub(super) fn policy(planning: &Planning, registry: &Registry) -> Result<Policy,
 /// Shows what is wrong with the text, and returns the policy unless that is an error.
 pub(super) fn compile(name: &str, text: &str, planning: &Planning, registry: &Registry) -> Option<Policy> {
     let unknown_keys = if planning.allow_unknown_policy_keys { Severity::Warning } else { Severity::Error };
-    check(name, text, registry, unknown_keys, Severity::Warning)
+    let mut policy = check(name, text, registry, unknown_keys, Severity::Warning)?;
+    policy.config.own_pod = own_pod();
+    Some(policy)
 }
 
 /// Reads a policy strictly, and shows the findings down to the `mildest`.

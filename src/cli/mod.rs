@@ -6,20 +6,23 @@ mod explain;
 mod flags;
 mod input;
 mod policy_file;
+mod summary;
 mod table;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Instant;
 
 use args::{Cli, Command, Connection, Format};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::cluster::{self, Access, Client};
 use crate::daemon::{self, Reloader, Report};
 use crate::document::Severity;
 use crate::plan;
 use crate::strategy::Registry;
-use crate::telemetry::{self, Retention};
+use crate::telemetry::{self, Metrics, Retention};
 use crate::text::printable;
 
 enum Failure {
@@ -38,7 +41,7 @@ impl<E: std::error::Error> From<E> for Failure {
 ///
 /// Call it from `main`, outside any async runtime: it starts its own, and handles SIGTERM.
 pub fn run(registry: &Registry) -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_process();
     telemetry::start_logging(cli.v, cli.logging_format);
     let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(execute(cli, registry));
@@ -57,7 +60,7 @@ pub fn run(registry: &Registry) -> ExitCode {
 
 async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
     match cli.command {
-        None => cycles(cli.run, registry).await,
+        None => run_to_end(cli.run, registry).await,
         Some(Command::Plan(args)) => {
             let policy = input::policy(&args.planning, registry)?;
             let snapshot = match &args.snapshot {
@@ -85,7 +88,31 @@ async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
     }
 }
 
-async fn cycles(args: args::Run, registry: &Registry) -> Result<(), Failure> {
+/// Cycles, and what ends a single run: the push and the summary.
+async fn run_to_end(args: args::Run, registry: &Registry) -> Result<(), Failure> {
+    let (began, is_loop) = (Instant::now(), !args.descheduling_interval.is_zero());
+    let retention = Retention { time: args.evicted_pod_series_ttl, most: args.evicted_pod_series_limit };
+    let gateway = args.push.gateway(is_loop, retention).map_err(Failure::Usage)?;
+    let (metrics, mut last) = (Arc::new(Metrics::new(retention)?), None);
+    let result = cycles(args, registry, &metrics, &mut last).await;
+    if let Some(gateway) = gateway {
+        if result.is_err() {
+            metrics.record_failed_run();
+        }
+        gateway.push(&metrics).await;
+    }
+    if !is_loop && !matches!(result, Err(Failure::Usage(_))) {
+        summary::log(last.as_ref(), result.is_ok(), began.elapsed());
+    }
+    result
+}
+
+async fn cycles(
+    args: args::Run,
+    registry: &Registry,
+    metrics: &Arc<Metrics>,
+    last: &mut Option<Report>,
+) -> Result<(), Failure> {
     if !args.dry_run && args.planning.policy_config_file.is_none() {
         let hint = "`rebalancer plan` shows what the default policy would do, and `rebalancer --help` the rest";
         return Err(Failure::Usage(format!("a real run needs --policy-config-file; {hint}")));
@@ -93,7 +120,7 @@ async fn cycles(args: args::Run, registry: &Registry) -> Result<(), Failure> {
     args.unused.warn(args.serving.unused());
     let interval = Some(args.descheduling_interval).filter(|interval| !interval.is_zero());
     let reloader = Reloader::new(interval.and_then(|_| policy_file::source(&args.planning, registry)));
-    let mut policy = input::policy(&args.planning, registry)?;
+    let mut policy = input::policy(&args.planning, registry).inspect_err(|_| metrics.record_reload(false))?;
     policy.config.background_evictions = args.gates.evictions_in_background().map_err(Failure::Usage)?;
     if !args.dry_run && !args.connection.is_given() && !is_in_cluster() {
         let rule = "it never evicts in whatever context happens to be current";
@@ -108,23 +135,26 @@ async fn cycles(args: args::Run, registry: &Registry) -> Result<(), Failure> {
         election: args.election.settings(interval.is_some(), args.dry_run).map_err(Failure::Usage)?,
         server: args.serving.server().map_err(Failure::Usage)?,
         traces: args.traces.start().map_err(Failure::Usage)?,
-        retention: Retention { time: args.evicted_pod_series_ttl, most: args.evicted_pod_series_limit },
+        metrics: metrics.clone(),
     };
-    let (format, mut last) = (args.planning.output, None);
+    let format = args.planning.output;
     let mut printer = |report: Report| {
         // People need not read the same table every cycle. Programs get a document for each.
-        if format != Format::Table || last.as_ref() != Some(&report) {
-            if format == Format::Yaml && last.is_some() {
+        let is_news = format != Format::Table || last.as_ref() != Some(&report);
+        let is_first = last.is_none();
+        // Before printing, which can fail: the summary must still tell what was evicted.
+        let report = &*last.insert(report);
+        if is_news {
+            if format == Format::Yaml && !is_first {
                 to_stdout(|out| writeln!(out, "---"))?;
             }
             if format != Format::Yaml && telemetry::logs_are_json() {
                 // A container's log holds both streams.
-                to_stdout(|out| writeln!(out, "{}", serde_json::to_string(&report)?))?;
+                to_stdout(|out| writeln!(out, "{}", serde_json::to_string(report)?))?;
             } else {
-                print(&report, format)?;
+                print(report, format)?;
             }
         }
-        last = Some(report);
         Ok(())
     };
     Ok(daemon::run(options, policy, reloader, &mut printer).await?)

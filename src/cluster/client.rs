@@ -254,7 +254,7 @@ pub(super) fn is_sendable(token: &str) -> bool {
 }
 
 /// An error with its causes, less those that could quote a credential.
-pub(super) fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+pub(crate) fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     let mut parts: Vec<String> = Vec::new();
     for link in std::iter::successors(Some(error), |link| link.source()) {
         let auth = match link.downcast_ref::<kube::Error>() {

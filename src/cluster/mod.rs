@@ -9,6 +9,7 @@ pub(crate) mod file;
 mod lease;
 mod limits;
 mod list;
+mod own_pod;
 mod page;
 mod progress;
 pub(crate) mod scheduler_config;
@@ -17,9 +18,9 @@ pub(crate) mod wire;
 
 pub(crate) use bucket::{Bucket, Rate};
 pub(crate) use cache::Cache;
-pub(crate) use client::{Access, Client, Error, Response, path_segment};
+pub(crate) use client::{Access, Client, Error, Response, explain, path_segment};
 pub(crate) use list::{read, save};
-
+pub(crate) use own_pod::own_pod;
 pub(crate) use progress::Progress;
 
 use crate::model::Time;

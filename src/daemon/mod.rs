@@ -19,7 +19,7 @@ use crate::evict::{Api, Attempt, Bounds, Evictor, Fate};
 use crate::plan::{self, Eviction, Plan};
 use crate::policy::Policy;
 use crate::snapshot::Snapshot;
-use crate::telemetry::{Metrics, Readiness, Retention, ServeError, Server, Trace, Traces};
+use crate::telemetry::{Metrics, Readiness, ServeError, Server, Trace, Traces};
 use crate::text::printable;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(90);
@@ -36,7 +36,7 @@ pub(crate) struct Options {
     pub election: Option<election::Settings>,
     pub server: Option<Server>,
     pub traces: Traces,
-    pub retention: Retention,
+    pub metrics: Arc<Metrics>,
 }
 
 /// What a cycle prints.
@@ -55,8 +55,6 @@ pub(crate) enum Error {
     Read(#[from] cluster::Error),
     #[error(transparent)]
     Serve(#[from] ServeError),
-    #[error("cannot set up metrics: {0}")]
-    Metrics(#[from] metrics_exporter_prometheus::BuildError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("{0}")]
@@ -96,8 +94,11 @@ pub(crate) async fn run(
 
 /// A single dry run needs no watches and no server.
 async fn plan_once(options: &Options, policy: &Policy, print: Printer<'_>) -> Result<(), Error> {
+    let began = Instant::now();
     let snapshot = cluster::read(&connect(options).await?, &policy.usage).await?;
-    let (plan, _) = timed_plan(&snapshot, &policy.config, &options.traces.cycle(true));
+    let (plan, times) = timed_plan(&snapshot, &policy.config, &options.traces.cycle(true));
+    options.metrics.record_plan(&plan, policy.config.steps.iter().zip(times));
+    options.metrics.record_cycle(true, &[], began.elapsed(), cluster::now());
     Ok(print(Report { plan, results: None })?)
 }
 
@@ -139,7 +140,7 @@ impl<'a> Daemon<'a> {
         stop: &'a CancellationToken,
         print: Printer<'a>,
     ) -> Result<Self, Error> {
-        let (metrics, readiness) = (Arc::new(Metrics::new(options.retention)?), Readiness::default());
+        let (metrics, readiness) = (options.metrics.clone(), Readiness::default());
         if let Some(server) = &options.server {
             match server.start(&metrics, readiness.clone()).await {
                 // One cycle is over before anything scrapes it.

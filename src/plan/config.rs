@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::{Goal, Protections, Strategy, Window};
+use super::{Goal, OwnPod, Protections, Strategy, Window};
 use crate::model::{Pod, Selector, Time};
 use crate::scheduler::Profiles;
 
@@ -23,6 +23,7 @@ pub(crate) struct Config {
     pub windows: Vec<Window>,
     /// The feature gate `EvictionsInBackground`.
     pub background_evictions: bool,
+    pub own_pod: Option<OwnPod>,
 }
 
 impl Config {

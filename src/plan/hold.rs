@@ -11,6 +11,8 @@ pub(crate) enum Hold {
     Mirror,
     #[error("it is already terminating")]
     Terminating,
+    #[error("it is the pod that this program runs in")]
+    OwnPod,
     #[error("it belongs to a DaemonSet")]
     DaemonSet,
     #[error("no controller would replace it")]
@@ -149,6 +151,7 @@ impl Hold {
             Self::OutsideWindow => "evictionWindows",
             Self::Mirror
             | Self::Terminating
+            | Self::OwnPod
             | Self::EvictionInProgress
             | Self::NodeRefilled
             | Self::Contested

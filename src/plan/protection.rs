@@ -62,6 +62,7 @@ impl Protections {
         let pod = snapshot.pod(id);
         found(hold_if(pod.marks.mirror, || Hold::Mirror))?;
         found(hold_if(pod.deleted.is_some(), || Hold::Terminating))?;
+        found(hold_if(config.own_pod.as_ref().is_some_and(|own| own.is(pod)), || Hold::OwnPod))?;
         self.search_scope(snapshot, id, found)?;
         if pod.marks.evict {
             return Ok(());

@@ -97,6 +97,7 @@ impl Settings {
             schedulers: Profiles::default(),
             windows: self.eviction_windows.into_iter().flat_map(|windows| windows.0).map(Into::into).collect(),
             background_evictions: false,
+            own_pod: None,
         };
         Policy {
             config,

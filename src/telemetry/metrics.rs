@@ -20,14 +20,14 @@ const STRATEGY_TIME: [&str; 2] =
     ["descheduler_strategy_duration_seconds", "descheduler_descheduler_strategy_duration_seconds"];
 const BUILD: &str = "descheduler_build_info";
 const CYCLES: &str = "rebalancer_cycles_total";
-const LAST_GOOD_CYCLE: &str = "rebalancer_last_successful_cycle_timestamp_seconds";
+pub(super) const LAST_GOOD_CYCLE: &str = "rebalancer_last_successful_cycle_timestamp_seconds";
 const PLANNED: &str = "rebalancer_planned_evictions";
 const DEFERRED: &str = "rebalancer_deferred_evictions";
 const HELD: &str = "rebalancer_pods_held";
 const RELOADS: &str = "rebalancer_policy_reloads_total";
 const LAST_RELOAD: &str = "rebalancer_policy_last_reload_successful";
 const LEADER: &str = "rebalancer_leader";
-const EVICTED_POD: &str = "rebalancer_pod_eviction_timestamp_seconds";
+pub(super) const EVICTED_POD: &str = "rebalancer_pod_eviction_timestamp_seconds";
 
 /// A strategy's histogram leaves out the last two.
 const BUCKETS: [f64; 15] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0];
@@ -143,6 +143,11 @@ impl Metrics {
         });
         // Without this, histogram samples pile up for as long as nobody scrapes.
         self.lasting.handle().run_upkeep();
+    }
+
+    /// A single run that fails is one failed cycle, however far it got.
+    pub(crate) fn record_failed_run(&self) {
+        with_local_recorder(&self.lasting, || counter!(CYCLES, "result" => "error").absolute(1));
     }
 
     pub(crate) fn render(&self) -> String {

@@ -3,6 +3,7 @@
 mod evicted_pods;
 mod logs;
 mod metrics;
+mod push;
 mod server;
 pub(crate) mod tls;
 pub(crate) mod traces;
@@ -10,5 +11,6 @@ pub(crate) mod traces;
 pub(crate) use evicted_pods::Retention;
 pub(crate) use logs::{LogFormat, logs_are_json, start_logging};
 pub(crate) use metrics::Metrics;
+pub(crate) use push::Pushgateway;
 pub(crate) use server::{Readiness, ServeError, Server};
 pub(crate) use traces::{Trace, Traces};

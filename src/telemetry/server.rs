@@ -1,7 +1,7 @@
 //! `/metrics`, `/healthz` and `/readyz` over HTTPS.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -37,10 +37,16 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    /// The first that works is used. As in Go, 0.0.0.0 means IPv6 too, or a pod without IPv4 would fail its probes.
+    fn addresses(&self) -> Vec<SocketAddr> {
+        let dual_stack = SocketAddr::from((Ipv6Addr::UNSPECIFIED, self.address.port()));
+        self.address.ip().is_unspecified().then_some(dual_stack).into_iter().chain([self.address]).collect()
+    }
+
     /// Serves in the background.
     pub(crate) async fn start(&self, metrics: &Arc<Metrics>, readiness: Readiness) -> Result<(), ServeError> {
         let (tls, metrics) = (TlsAcceptor::from(self.tls.clone()), self.has_metrics.then(|| metrics.clone()));
-        let listener = TcpListener::bind(self.address).await.map_err(|error| ServeError(self.address, error))?;
+        let listener = TcpListener::bind(&*self.addresses()).await.map_err(|error| ServeError(self.address, error))?;
         let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
         tokio::spawn(async move {
             while let Ok(slot) = slots.clone().acquire_owned().await {

@@ -2,6 +2,7 @@
 
 mod election;
 mod gates;
+mod push;
 mod requests;
 mod serving;
 mod traces;
@@ -13,6 +14,7 @@ use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 pub(super) use election::Election;
 pub(super) use gates::Gates;
+pub(super) use push::Push;
 pub(super) use requests::Requests;
 pub(super) use serving::Serving;
 pub(super) use traces::Traces;

@@ -1,0 +1,94 @@
+//! The few lines that end a single run's log, so that its tail tells what happened.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::daemon::Report;
+use crate::evict::Attempt;
+use crate::model::duration;
+use crate::plan::Subject;
+use crate::text::printable;
+
+/// Each pod has a line of its own further up.
+const MOST_NAMES: usize = 10;
+
+/// There is no report if the run ended before it had a plan.
+pub(super) fn log(report: Option<&Report>, succeeded: bool, time: Duration) {
+    lines(report, succeeded, time).iter().for_each(|line| tracing::info!("summary: {}", printable(line)));
+}
+
+fn lines(report: Option<&Report>, succeeded: bool, time: Duration) -> Vec<String> {
+    let time = duration::display(Duration::from_millis(time.as_millis() as u64));
+    let ended = if succeeded { "ended" } else { "failed" };
+    let Some(Report { plan, results, .. }) = report else {
+        return vec![format!("the run {ended} after {time} without a plan, and evicted nothing")];
+    };
+    let (planned, held) = (plan.evictions.len(), plan.held.len());
+    let mut lines = Vec::new();
+    if let Some(attempts) = results {
+        let evicted = attempts.iter().filter(|attempt| attempt.is_success()).count();
+        lines.push(format!("the run {ended} after {time}: {planned} planned, {evicted} evicted, {held} held back"));
+        lines.extend(by_fate(attempts));
+    } else {
+        lines.push(format!("the dry run {ended} after {time}: {planned} planned, none evicted, {held} held back"));
+        let victims = plan.evictions.iter().map(|eviction| &eviction.subject);
+        lines.extend((planned > 0).then(|| format!("would evict {}", names(victims))));
+    }
+    let causes = plan.held.iter().map(|held| held.cause).sorted().dedup_with_count().sorted_by(|a, b| b.0.cmp(&a.0));
+    lines.extend(
+        (held > 0)
+            .then(|| format!("held back: {}", causes.map(|(count, cause)| format!("{count} {cause}")).join(", "))),
+    );
+    lines
+}
+
+fn by_fate(attempts: &[Attempt]) -> Vec<String> {
+    let sorted = attempts.iter().sorted_by_key(|attempt| attempt.result).collect_vec();
+    let groups = sorted.chunk_by(|a, b| a.result == b.result);
+    groups.map(|group| format!("{} {}", group[0].result, names(group.iter().map(|attempt| &attempt.subject)))).collect()
+}
+
+fn names<'a>(subjects: impl ExactSizeIterator<Item = &'a Subject>) -> String {
+    let others = subjects.len().saturating_sub(MOST_NAMES);
+    let names = subjects.take(MOST_NAMES).map(|subject| format!("{}/{}", subject.namespace, subject.pod)).join(", ");
+    if others > 0 { format!("{names} and {others} more") } else { names }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evict::Fate;
+    use crate::plan::Plan;
+    use crate::testing::{TAINTS, World};
+
+    const TIME: Duration = Duration::from_micros(2_000_400);
+
+    fn plan(replicas: usize) -> Plan {
+        let world = World::new("a1 b1").taint("a1").app("web", &vec!["a1"; replicas].join(" "), "");
+        world.app("dns", "a1", "spec: {priority: 2000000000}").plan(&[(TAINTS, "")], "")
+    }
+
+    #[test]
+    fn a_real_run_names_its_pods_by_what_became_of_them() {
+        let plan = plan(2);
+        let attempts = [("web-0", Fate::Deferred), ("web-1", Fate::Evicted)].map(|(pod, result)| {
+            let subject = Subject { pod: pod.to_owned(), ..plan.evictions[0].subject.clone() };
+            Attempt { subject, result, detail: None, setting: None }
+        });
+        let expected = [
+            "the run ended after 2s: 2 planned, 1 evicted, 1 held back",
+            "evicted shop/web-1",
+            "deferred shop/web-0",
+            "held back: 1 SystemCritical",
+        ];
+        assert_eq!(lines(Some(&Report { plan, results: Some(attempts.into()) }), true, TIME), expected);
+    }
+
+    #[test]
+    fn it_stays_short_however_many_pods_move() {
+        let lines = lines(Some(&Report { plan: plan(12), results: None }), true, TIME);
+        assert_eq!(lines[0], "the dry run ended after 2s: 12 planned, none evicted, 1 held back");
+        assert!(lines[1].starts_with("would evict shop/web-") && lines[1].ends_with(" and 2 more"), "{lines:?}");
+    }
+}
