@@ -7,15 +7,18 @@
 #![warn(missing_docs)]
 
 mod cli;
+#[allow(dead_code)]
 mod cluster;
 mod daemon;
 mod document;
 mod evict;
 mod explain;
+#[allow(dead_code)]
 mod model;
 mod plan;
 mod policy;
 mod scheduler;
+#[allow(dead_code)]
 mod snapshot;
 mod strategy;
 mod telemetry;

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 /// Text from a cluster or a file, escaped so that it cannot steer a terminal, forge a log line or hide a character.
 pub(crate) fn printable(text: &(impl Display + ?Sized)) -> String {
     let is_invisible = |c: char| matches!(c, '\u{a0}' | '\u{200b}'..='\u{200f}' | '\u{feff}' |  '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -14,4 +16,14 @@ pub(crate) fn printable(text: &(impl Display + ?Sized)) -> String {
         }
     }
     printable
+}
+
+/// `a, b and 3 more`.
+pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }

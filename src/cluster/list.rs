@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use http::StatusCode;
 use itertools::Itertools;
-use strum::VariantArray;
 
 use super::client::is_protobuf;
 use super::wire::Encoded;
@@ -118,7 +117,7 @@ pub(super) async fn each_kind<T, F>(client: &Client, read: impl Fn(Kind) -> F) -
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let attempts = Kind::VARIANTS.iter().map(|&kind| {
+    let attempts = Kind::planned().map(|kind| {
         let reading = read(kind);
         async move {
             match reading.await {
@@ -135,15 +134,35 @@ where
     let read: Vec<(Kind, T)> = try_join_all(attempts).await?.into_iter().flatten().collect();
     drop(progress);
     let found: BTreeSet<Kind> = read.iter().map(|&(kind, _)| kind).collect();
-    if found.len() < Kind::VARIANTS.len() {
-        let missing = rules(Kind::VARIANTS.iter().copied().filter(|kind| !found.contains(kind)));
+    if found.len() < Kind::planned().count() {
+        let missing = rules(Kind::planned().filter(|kind| !found.contains(kind)));
         tracing::warn!("some kinds cannot be read, so plans are less exact; add the rules {missing}");
     }
     Ok(read)
 }
 
+/// `None` if the list is forbidden or not served.
+fn if_allowed<T>(listed: Result<(T, String), Error>) -> Result<Option<T>, Error> {
+    match listed {
+        Err(Error::Forbidden { .. } | Error::Status { status: StatusCode::NOT_FOUND, .. }) => Ok(None),
+        listed => listed.map(|(items, _)| Some(items)),
+    }
+}
+
 pub(crate) async fn read(client: &Client, usage: &UsagePlan) -> Result<Snapshot, Error> {
+    read_into(Objects::default(), client, usage).await
+}
+
+/// Also reads the EndpointSlices, if it may.
+pub(crate) async fn read_with_endpoints(client: &Client) -> Result<Snapshot, Error> {
     let mut objects = Objects::default();
+    if let Some(slices) = if_allowed(listing(client, Kind::EndpointSlice, Recency::Cached).await)? {
+        objects.replace(Kind::EndpointSlice, slices);
+    }
+    read_into(objects, client, &UsagePlan::default()).await
+}
+
+async fn read_into(mut objects: Objects, client: &Client, usage: &UsagePlan) -> Result<Snapshot, Error> {
     for (kind, (listing, _)) in each_kind(client, |kind| listing(client, kind, Recency::Cached)).await? {
         objects.replace(kind, listing);
     }
@@ -155,9 +174,11 @@ pub(crate) async fn read(client: &Client, usage: &UsagePlan) -> Result<Snapshot,
 pub(crate) async fn save(client: &Client, usage: &UsagePlan) -> Result<file::Saved, Error> {
     let slim = |kind: Kind, item: Encoded<'_>| wire::slim(kind, item).to_string();
     let lists = each_kind(client, |kind| list(client, kind, Recency::Cached, slim)).await?;
+    let slices = if_allowed(list(client, Kind::EndpointSlice, Recency::Cached, slim).await)?;
+    let slices = slices.map(|items| (Kind::EndpointSlice, items));
     Ok(file::Saved {
         usage: super::usage::read(client, usage).await,
         taken_at: jiff::Timestamp::now(),
-        lists: lists.into_iter().map(|(kind, (items, _))| (kind, items)).collect(),
+        lists: lists.into_iter().map(|(kind, (items, _))| (kind, items)).chain(slices).collect(),
     })
 }

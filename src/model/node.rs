@@ -20,6 +20,7 @@ pub struct Node {
     pub(crate) cordoned: bool,
     pub(crate) ready: bool,
     pub(crate) deleting: bool,
+    pub(crate) capacity: Resources,
     pub(crate) allocatable: Resources,
     pub(crate) max_pods: i64,
     /// Each name of each image that it holds, with the size in bytes.

@@ -1,6 +1,6 @@
 //! The objects that create pods and guard them.
 
-use super::{Name, Selector, Time};
+use super::{Name, NodeAffinity, Selector, Shared, Time};
 
 /// A reference to the controller of an object, in that object's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -40,6 +40,8 @@ pub(crate) struct Controller {
     pub ordered: bool,
     /// Its template sets `nodeName`, so its pods never meet the scheduler.
     pub pinned: bool,
+    /// Of a DaemonSet, which has no pod to show it if no node matches.
+    pub node_affinity: Option<Shared<NodeAffinity>>,
 }
 
 /// A PodDisruptionBudget.
@@ -48,12 +50,41 @@ pub(crate) struct Budget {
     pub namespace: Name,
     pub name: Name,
     pub selector: Option<Selector>,
+    pub rule: Option<BudgetRule>,
     pub allowed: u32,
     pub healthy: u32,
     pub expected: u32,
 }
 
+/// `minAvailable` or `maxUnavailable`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct BudgetRule {
+    pub is_minimum: bool,
+    pub amount: u32,
+    pub is_percent: bool,
+}
+
+impl BudgetRule {
+    /// How many of these pods may be down when all are healthy. Either percentage is rounded up.
+    pub(crate) fn allowance(self, pods: u32) -> u32 {
+        let amount = if self.is_percent { pods.saturating_mul(self.amount).div_ceil(100) } else { self.amount };
+        if self.is_minimum { pods.saturating_sub(amount) } else { amount }
+    }
+}
+
+impl std::fmt::Display for BudgetRule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let field = if self.is_minimum { "minAvailable" } else { "maxUnavailable" };
+        write!(f, "{field} {}{}", self.amount, if self.is_percent { "%" } else { "" })
+    }
+}
+
 impl Budget {
+    /// It would allow nothing even if all its pods were healthy.
+    pub(crate) fn never_allows(&self) -> bool {
+        self.expected > 0 && self.rule.map_or(self.is_closed(), |rule| rule.allowance(self.expected) == 0)
+    }
+
     /// It allows nothing although nothing is down, so waiting will not help.
     pub(crate) fn is_closed(&self) -> bool {
         self.allowed == 0 && self.healthy >= self.expected

@@ -74,6 +74,11 @@ impl Pod {
         self.deleted.is_none() && !self.is_finished()
     }
 
+    /// Whether a replacement could run on another node.
+    pub(crate) fn is_movable(&self) -> bool {
+        !self.marks.mirror && !self.is_owned_by("DaemonSet")
+    }
+
     pub(crate) fn is_owned_by(&self, kind: &str) -> bool {
         self.owner_kind() == Some(kind)
     }
@@ -83,6 +88,12 @@ impl Pod {
     pub(crate) fn deployment(&self) -> Option<&str> {
         let owner = self.owner.as_ref().filter(|owner| owner.is("ReplicaSet"))?;
         owner.name.strip_suffix(self.label("pod-template-hash")?)?.strip_suffix('-')
+    }
+
+    /// Its weight when CPU is scarce: 1024 for each CPU that it asks for, within the kernel's bounds.
+    pub(crate) fn cpu_shares(&self) -> i64 {
+        let requests = &self.footprint.requests;
+        (requests.cpu.saturating_add(requests.management_cpu()).saturating_mul(1024) / 1000).clamp(2, 262_144)
     }
 
     pub(crate) fn start(&self) -> Time {
@@ -101,14 +112,14 @@ pub(crate) enum Phase {
 }
 
 /// In the order of eviction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display, strum::EnumString)]
 pub(crate) enum Qos {
     BestEffort,
     Burstable,
     Guaranteed,
 }
 
-/// What a pod's annotations say about evicting it.
+/// What a pod's annotations say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Marks {
     pub mirror: bool,
@@ -120,6 +131,10 @@ pub(crate) struct Marks {
     /// An eviction request starts a migration, as with KubeVirt, and does not end the pod.
     pub evict_in_background: bool,
     pub eviction_in_progress: bool,
+    /// It asks to run in OpenShift's management partition.
+    pub management: bool,
+    /// Why OpenShift's admission left it out of that partition.
+    pub partition_warning: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -151,6 +166,8 @@ pub(crate) struct Spec {
     pub ephemeral_volumes: Vec<Name>,
     pub disks: Vec<Disk>,
     pub has_resource_claims: bool,
+    /// One of its containers has a CPU limit.
+    pub limits_cpu: bool,
     /// `restartPolicy` is not `Always`.
     pub runs_to_completion: bool,
     /// `terminationGracePeriodSeconds` is 0.

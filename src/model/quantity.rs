@@ -9,6 +9,22 @@ pub(crate) fn parse(resource: &str, text: &str) -> Result<i64, Error> {
     scaled(text, if resource == "cpu" { 3 } else { 0 }).ok_or_else(|| Error(text.to_owned()))
 }
 
+/// The shortest exact way to write an amount that [`parse`] gave.
+pub(crate) fn display(resource: &str, amount: i64) -> String {
+    let units: &[(i64, &str)] = match resource {
+        "cpu" => &[(1000, ""), (1, "m")],
+        "memory" | "ephemeral-storage" => &[(1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")],
+        _ => &[],
+    };
+    let (size, unit) = units.iter().find(|(size, _)| amount != 0 && amount % size == 0).unwrap_or(&(1, ""));
+    format!("{}{unit}", amount / size)
+}
+
+/// Millicores as a number of CPUs.
+pub(crate) fn cpus(millicores: i64) -> String {
+    (millicores as f64 / 1000.0).to_string()
+}
+
 fn scaled(text: &str, decimals: i32) -> Option<i64> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));

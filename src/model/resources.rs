@@ -2,6 +2,9 @@
 
 use super::Name;
 
+/// What OpenShift's workload partitioning turns a CPU request into. Its unit is the millicore.
+const MANAGEMENT_CORES: &str = "management.workload.openshift.io/cores";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Resources {
     /// Millicores.
@@ -31,6 +34,17 @@ impl Resources {
 
     pub(crate) fn others(&self) -> impl Iterator<Item = (&Name, i64)> {
         self.others.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    /// Every resource, beginning with CPU and memory.
+    pub(crate) fn amounts(&self) -> impl Iterator<Item = (&str, i64)> {
+        let others = self.others().map(|(name, amount)| (name.as_str(), amount));
+        [("cpu", self.cpu), ("memory", self.memory)].into_iter().chain(others)
+    }
+
+    /// Millicores of OpenShift's management partition. They are CPU to people, and not to the scheduler.
+    pub(crate) fn management_cpu(&self) -> i64 {
+        self.get(MANAGEMENT_CORES)
     }
 
     pub(crate) fn add(&mut self, other: &Self) {

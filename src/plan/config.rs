@@ -3,13 +3,18 @@
 use wildmatch::WildMatch;
 
 use super::{Goal, OwnPod, Protections, Strategy, Window};
-use crate::model::{Pod, Selector, Time};
+use crate::model::{Node, Pod, Roles, Selector, Time};
 use crate::scheduler::Profiles;
+use crate::snapshot::GroupRules;
 
 pub(crate) struct Config {
     /// In profile and list order.
     pub steps: Vec<Step>,
     pub node_selector: Selector,
+    pub node_roles: Roles,
+    pub node_groups: GroupRules,
+    /// The utilization strategies compare a node only with those of similar groups.
+    pub compares_similar_nodes: bool,
     pub limits: Limits,
     pub pace: Pace,
     pub grace_period_seconds: Option<u32>,
@@ -27,6 +32,11 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// Whether the strategies look at the pods on this node.
+    pub(crate) fn examines(&self, node: &Node) -> bool {
+        self.node_selector.matches(&node.labels) && self.node_roles.admit(node)
+    }
+
     /// Whether an eviction request makes this pod's operator migrate it while it runs.
     pub(super) fn migrates(&self, pod: &Pod) -> bool {
         self.background_evictions && pod.marks.evict_in_background && !pod.is_finished()

@@ -4,6 +4,7 @@ mod allowance;
 pub(crate) mod balance;
 mod config;
 mod emptying;
+mod hints;
 mod hold;
 pub(crate) mod inquiry;
 mod landing;
@@ -31,7 +32,6 @@ pub use planner::{Planner, Verdict};
 pub(crate) use protection::{PriorityThreshold, Protections};
 pub(crate) use report::{Eviction, Held, Landing, Outcome, Plan, Subject};
 pub use strategy::{Cost, Goal, InvalidArgs, Strategy};
-use strum::VariantArray;
 pub(crate) use window::Window;
 
 use crate::model::Time;
@@ -81,7 +81,7 @@ fn conclude(planner: &mut Planner<'_>, observer: Observer<'_>) -> Plan {
         format_version: report::FORMAT_VERSION,
         balance: balance.collect(),
         examined: config.steps.iter().map(|step| planner.examined(step)).collect(),
-        notes: notes.collect(),
+        notes: hints::notes(planner).into_iter().chain(notes).collect(),
         evictions: take(&mut planner.evictions).into_iter().map(|(_, eviction)| eviction).collect(),
         held: take(&mut planner.held).into_values().collect(),
         fine: take(&mut planner.fine).into_iter().unique().collect(),
@@ -145,6 +145,12 @@ fn gaps(snapshot: &Snapshot, config: &Config) -> Vec<String> {
     if left_out > 0 {
         gaps.push(format!("The policy's nodeSelector leaves out {left_out} of {} nodes.", snapshot.nodes().len()));
     }
+    let left_out = snapshot.nodes().filter(|(_, node)| !config.node_roles.admit(node)).count();
+    if left_out > 0 {
+        gaps.push(format!("The policy's nodeRoles leave out {left_out} of {} nodes.", snapshot.nodes().len()));
+    }
+    let absent = config.node_roles.absent(snapshot.nodes().map(|(_, node)| node));
+    gaps.extend(absent.map(|role| format!("The policy's nodeRoles name {role}, and no node has that role.")));
     let unbound = snapshot.pods().filter(|(_, pod)| pod.node.is_none() && pod.deleted.is_none()).count();
     if unbound > 0 {
         gaps.push(format!("Pods without a node are not examined, and there are {unbound}."));
@@ -154,7 +160,7 @@ fn gaps(snapshot: &Snapshot, config: &Config) -> Vec<String> {
         gaps.push(format!("Planned without {unread}. What they would tell is inferred from the pods, or is unknown."));
     }
     gaps.extend(snapshot.objects.usage.problems.iter().map(|problem| format!("Usage is unknown: {problem}.")));
-    for &kind in Kind::VARIANTS {
+    for kind in Kind::planned() {
         for (key, remains) in snapshot.objects.unreadable(kind) {
             let node = remains.node.as_deref().or((kind == Kind::Node).then_some(&key.name));
             let effect = node.map(|node| format!(" Node {node} is unknown, and no destination.")).unwrap_or_default();

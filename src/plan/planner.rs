@@ -14,7 +14,7 @@ use super::report::{Eviction, Examined, Fine, Held, Landing, Subject};
 use super::{Config, Goal, Step};
 use crate::model::{Labels, Name, Shared, Spec, Time};
 use crate::scheduler::{Layout, Scheduler};
-use crate::snapshot::{NodeId, PodId, Snapshot, WorkloadId};
+use crate::snapshot::{NodeId, Peers, PodId, Snapshot, WorkloadId};
 
 /// The planner's answer to a proposal. A refusal's reason goes into the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,10 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, config: &'a Config, narrowing: Option<Narrowing>) -> Self {
-        let mut scheduler = Scheduler::examining(snapshot, &config.schedulers, &config.node_selector);
+        let mut scheduler = Scheduler::examining(snapshot, &config.schedulers, &|node| config.examines(node));
+        if config.compares_similar_nodes {
+            scheduler.compare_within(Peers::similar(snapshot, &config.node_groups));
+        }
         if narrowing.is_some() {
             scheduler.enter_pending_pods_in_race();
         }

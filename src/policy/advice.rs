@@ -7,6 +7,7 @@ use crate::plan::Goal;
 use crate::strategy::Registry;
 
 const PACKING: &str = "HighNodeUtilization";
+const SERVICE_ZONES: &str = "BalanceServiceZones";
 const SPREAD: &str = "RemovePodsViolatingTopologySpreadConstraint";
 
 pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, findings: &Findings) {
@@ -25,7 +26,7 @@ pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, find
     let packs = enabled.iter().any(|each| each.step.name == PACKING);
     for Enabled { step, args } in enabled {
         let (name, is_optional) = (step.name.as_str(), step.strategy.goals().contains(&Goal::Improve));
-        if packs && is_optional && ["LowNodeUtilization", "RemoveDuplicates", SPREAD].contains(&name) {
+        if packs && is_optional && ["LowNodeUtilization", "RemoveDuplicates", SPREAD, SERVICE_ZONES].contains(&name) {
             let cause = format!(
                 "{name} spreads pods and {PACKING} packs them, so they fight: each will veto moves of the other"
             );
@@ -39,7 +40,7 @@ pub(super) fn give(policy: &Node, enabled: &[Enabled], registry: &Registry, find
                 "set `constraints: [DoNotSchedule, ScheduleAnyway]`, or `[DoNotSchedule]` if that is meant",
             );
         }
-        if registry.get(name).is_some_and(|entry| entry.schema.is_none()) {
+        if name == SERVICE_ZONES || registry.get(name).is_some_and(|entry| entry.schema.is_none()) {
             findings.note(
                 args,
                 format!("upstream has no {name}, and would refuse it"),

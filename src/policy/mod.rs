@@ -4,6 +4,7 @@ mod advice;
 mod canonical;
 mod evictor;
 mod legacy;
+mod nodes;
 mod profile;
 mod providers;
 pub(crate) mod schema;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
 use super::Policy;
+use super::nodes::{NodeGroups, NodeRoles};
 use super::providers::{Collector, Provider, UsagePlan};
 use super::window::Window;
 use crate::document::Node;
@@ -42,6 +43,10 @@ pub(super) struct Settings {
     /// Where LowNodeUtilization can read usage.
     pub metrics_providers: Vec<Provider>,
 
+    /// Chooses the examined nodes by role.
+    node_roles: NodeRoles,
+    /// How node groups are found and compared.
+    node_groups: NodeGroups,
     /// Names or globs of local volumes that protect nothing.
     disposable_volumes: Vec<String>,
     /// Whether safe-to-evict and do-not-disrupt protect a pod; true by default.
@@ -65,7 +70,9 @@ pub(super) struct Settings {
 }
 
 /// The keys that upstream does not have.
-pub(super) const OWN_KEYS: [&str; 9] = [
+pub(super) const OWN_KEYS: [&str; 11] = [
+    "nodeRoles",
+    "nodeGroups",
     "disposableVolumes",
     "honorAutoscalerAnnotations",
     "allowPendingReplacements",
@@ -82,6 +89,9 @@ impl Settings {
         let config = Config {
             steps,
             node_selector: self.node_selector.0,
+            node_roles: self.node_roles.into(),
+            compares_similar_nodes: self.node_groups.compares_within_similar(),
+            node_groups: self.node_groups.into_rules(),
             limits: Limits {
                 per_node: self.max_no_of_pods_to_evict_per_node,
                 per_namespace: self.max_no_of_pods_to_evict_per_namespace,

@@ -7,8 +7,8 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::lookup::Lookup;
-use crate::model::{Demand, Pod, Resources, Selector};
-use crate::snapshot::{NodeId, PodId, Snapshot};
+use crate::model::{Demand, Node, Pod, Resources};
+use crate::snapshot::{NodeId, Peers, PodId, Snapshot};
 
 /// What will be on a node once terminating pods are gone.
 #[derive(Clone, Default)]
@@ -38,11 +38,12 @@ pub struct Layout<'a> {
     steady: Vec<Steady>,
     /// The nodes that the policy selects.
     examined: FixedBitSet,
+    pub(crate) peers: Peers,
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot, examined: &Selector) -> Self {
-        let examined = snapshot.nodes().filter(|(_, node)| examined.matches(&node.labels));
+    pub(crate) fn new(snapshot: &'a Snapshot, examined: &dyn Fn(&Node) -> bool) -> Self {
+        let examined = snapshot.nodes().filter(|(_, node)| examined(node));
         let nodes = snapshot.nodes().len();
         let mut layout = Self {
             snapshot,
@@ -55,6 +56,7 @@ impl<'a> Layout<'a> {
             load: vec![Demand::default(); nodes],
             steady: vec![Steady::default(); nodes],
             examined: examined.map(|(id, _)| id.index()).collect(),
+            peers: Peers::whole(snapshot),
         };
         for (id, _) in snapshot.pods().filter(|(_, pod)| !pod.is_finished()) {
             layout.place(id, snapshot.node_of(id));
@@ -112,8 +114,10 @@ impl<'a> Layout<'a> {
         self.examined.contains(node.index())
     }
 
-    pub(crate) fn examined_ready_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.examined.ones().map(NodeId::at).filter(|&node| self.snapshot.node(node).ready)
+    /// Of one of the sets of [`Self::peers`].
+    pub(crate) fn examined_ready_nodes(&self, set: usize) -> impl Iterator<Item = NodeId> {
+        let nodes = self.peers.sets[set].nodes.iter().copied();
+        nodes.filter(|&node| self.is_examined(node) && self.snapshot.node(node).ready)
     }
 
     pub(super) fn place(&mut self, pod: PodId, to: Option<NodeId>) {

@@ -30,8 +30,8 @@ pub(crate) use spread::Tally;
 pub(crate) use unknown::Unknown;
 pub(crate) use verdicts::Verdicts;
 
-use crate::model::Selector;
-use crate::snapshot::{NodeId, PodId, Snapshot};
+use crate::model::Node;
+use crate::snapshot::{NodeId, Peers, PodId, Snapshot};
 
 /// What the scheduler would make of one pod.
 pub(crate) struct Forecast<'a> {
@@ -73,10 +73,10 @@ pub(crate) struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     #[cfg(test)]
     pub(crate) fn new(snapshot: &'a Snapshot, profiles: &'a Profiles) -> Self {
-        Self::examining(snapshot, profiles, &Selector::default())
+        Self::examining(snapshot, profiles, &|_| true)
     }
 
-    pub(crate) fn examining(snapshot: &'a Snapshot, profiles: &'a Profiles, nodes: &Selector) -> Self {
+    pub(crate) fn examining(snapshot: &'a Snapshot, profiles: &'a Profiles, nodes: &dyn Fn(&Node) -> bool) -> Self {
         let lowest_priority = snapshot.pods().map(|(_, pod)| pod.spec.priority).min().unwrap_or(0);
         let mut scheduler = Self {
             layout: Layout::new(snapshot, nodes),
@@ -89,6 +89,10 @@ impl<'a> Scheduler<'a> {
         };
         scheduler.place_pending();
         scheduler
+    }
+
+    pub(crate) fn compare_within(&mut self, peers: Peers) {
+        self.layout.peers = peers;
     }
 
     pub(crate) fn layout(&self) -> &Layout<'a> {

@@ -3,22 +3,30 @@
 //! Nodes are numbered in the order of their names, and pods in the order of namespace and name.
 //! Everything downstream iterates by number, which is why a plan does not depend on input order.
 
+mod groups;
 mod objects;
 mod selector_index;
+mod service_spread;
+mod similarity;
 mod usage;
 mod workload;
+mod zones;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
+pub(crate) use groups::Peers;
 pub(crate) use objects::{Key, Kind, Listing, Object, Objects, Unreadable};
 pub(crate) use selector_index::SelectorIndex;
+pub(crate) use service_spread::ServiceSpread;
+pub(crate) use similarity::{CloudProvider, GroupRules};
 pub(crate) use usage::{Readings, Sample, Usage, UsageSource};
 pub(crate) use workload::{Health, Workload};
+pub(crate) use zones::Census;
 
-use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Owner, Pod, Selector, Time, Volume};
+use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Owner, Pod, Selector, Service, Time, Volume};
 
 /// A pod of one [`Snapshot`]. It means nothing in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,7 +70,8 @@ pub struct Snapshot {
     /// Every namespace that has pods, in order.
     namespaces: Vec<Namespace>,
     budgets: SelectorIndex<Arc<Budget>>,
-    services: SelectorIndex<Selector>,
+    services: SelectorIndex<Arc<Service>>,
+    census: OnceLock<Census>,
 }
 
 pub(crate) struct Namespace {
@@ -70,6 +79,8 @@ pub(crate) struct Namespace {
     /// Without the object, only the label that the API server gives every namespace.
     pub labels: Labels,
     pub is_known: bool,
+    /// Its pods may ask for OpenShift's management partition.
+    pub is_partitioned: bool,
     /// The name of a budget in it that could not be read, and so might cover any of its pods.
     pub unreadable_budget: Option<Box<str>>,
     pods: Range<usize>,
@@ -106,6 +117,7 @@ impl Snapshot {
             workloads: Vec::new(),
             budgets: SelectorIndex::default(),
             services: SelectorIndex::default(),
+            census: OnceLock::new(),
         };
         snapshot.link_pods();
         snapshot.mark_unknown_nodes();
@@ -153,7 +165,11 @@ impl Snapshot {
                         self.budgets.insert(&key.namespace, selector, budget.clone());
                     }
                 }
-                Object::Service(Some(selector)) => self.services.insert(&key.namespace, selector, selector.clone()),
+                Object::Service(service) => {
+                    if let Some(selector) = &service.selector {
+                        self.services.insert(&key.namespace, selector, service.clone());
+                    }
+                }
                 _ => {}
             }
         }
@@ -236,7 +252,22 @@ impl Snapshot {
     }
 
     pub(crate) fn service_selectors_of(&self, pod: &Pod) -> impl Iterator<Item = &Selector> + use<'_> {
-        self.services.matching(&pod.namespace, &pod.labels)
+        self.services_of(pod).filter_map(|service| service.selector.as_ref())
+    }
+
+    pub(crate) fn services_of(&self, pod: &Pod) -> impl Iterator<Item = &Service> + use<'_> {
+        self.services.matching(&pod.namespace, &pod.labels).map(|service| &**service)
+    }
+
+    pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
+        self.objects.of(Kind::Service).filter_map(|(_, object)| match object {
+            Object::Service(service) => Some(&**service),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn census(&self) -> &Census {
+        self.census.get_or_init(|| Census::take(self))
     }
 
     pub(crate) fn controller(&self, namespace: &Name, owner: &Owner) -> Option<&Controller> {
@@ -296,14 +327,15 @@ fn namespaces(objects: &Objects, pods: &[Arc<Pod>]) -> Vec<Namespace> {
     let mut end = 0;
     let describe = |group: &[Arc<Pod>]| {
         let name = &group[0].namespace;
-        let labels = match objects.get(Kind::Namespace, &Key::global(name)) {
-            Some(Object::Namespace(labels)) => Some(labels.clone()),
-            _ => None,
+        let (labels, is_partitioned) = match objects.get(Kind::Namespace, &Key::global(name)) {
+            Some(Object::Namespace { labels, is_partitioned }) => (Some(labels.clone()), *is_partitioned),
+            _ => (None, false),
         };
         end += group.len();
         Namespace {
             name: name.clone(),
             is_known: labels.is_some(),
+            is_partitioned,
             labels: labels.unwrap_or_else(|| Labels::new([("kubernetes.io/metadata.name", name.as_str())])),
             unreadable_budget: unreadable_budgets.get(name).map(|&budget| budget.into()),
             pods: end - group.len()..end,

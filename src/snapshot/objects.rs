@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Readings, Usage};
-use crate::model::{Budget, Claim, Controller, Labels, Name, Node, Pod, Selector, Time, Volume};
+use crate::model::{Budget, Claim, Controller, EndpointSlice, Labels, Name, Node, Pod, Service, Time, Volume};
 
 /// The kinds that are read. Snapshot files hold these names, which are the API's.
 #[derive(
@@ -26,15 +26,22 @@ pub(crate) enum Kind {
     #[strum(serialize = "CSINode")]
     CsiNode,
     PriorityClass,
+    EndpointSlice,
 }
 
 impl Kind {
+    /// Those that plans and runs read. Only `doctor` has a use for the others.
+    pub(crate) fn planned() -> impl Iterator<Item = Self> {
+        <Self as strum::VariantArray>::VARIANTS.iter().copied().filter(|&kind| kind != Self::EndpointSlice)
+    }
+
     pub(crate) fn group(self) -> &'static str {
         match self {
             Self::PodDisruptionBudget => "policy",
             Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::DaemonSet => "apps",
             Self::CsiNode => "storage.k8s.io",
             Self::PriorityClass => "scheduling.k8s.io",
+            Self::EndpointSlice => "discovery.k8s.io",
             _ => "",
         }
     }
@@ -79,9 +86,13 @@ impl std::fmt::Display for Key {
 pub(crate) enum Object {
     Node(Arc<Node>),
     Pod(Arc<Pod>),
-    Namespace(Labels),
+    Namespace {
+        labels: Labels,
+        is_partitioned: bool,
+    },
     Budget(Arc<Budget>),
-    Service(Option<Selector>),
+    Service(Arc<Service>),
+    EndpointSlice(Arc<EndpointSlice>),
     Controller(Arc<Controller>),
     Claim(Arc<Claim>),
     Volume(Arc<Volume>),
@@ -159,9 +170,13 @@ impl Objects {
         })
     }
 
+    pub(crate) fn has_read(&self, kind: Kind) -> bool {
+        self.listings.contains_key(&kind)
+    }
+
+    /// Of those that plans read.
     pub(crate) fn unread_kinds(&self) -> BTreeSet<Kind> {
-        let all = <Kind as strum::VariantArray>::VARIANTS.iter().copied();
-        all.filter(|kind| !self.listings.contains_key(kind)).collect()
+        Kind::planned().filter(|&kind| !self.has_read(kind)).collect()
     }
 
     /// Whether this very pod is here, and not terminating.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::scope::Namespaces;
-use super::utilization::{Gauge, Load, Thresholds};
+use super::utilization::{Gauge, Load, Thresholds, peer_sets};
 use crate::model::Pod;
 use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy};
 use crate::scheduler::Layout;
@@ -52,22 +52,16 @@ impl HighUtilization {
             counts && pod.is_live() && !pod.marks.mirror && !pod.is_owned_by("DaemonSet")
         })
     }
-}
 
-impl Strategy for HighUtilization {
-    fn goals(&self) -> Vec<Goal> {
-        vec![Goal::Improve]
-    }
-
-    fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
+    fn empty_light_nodes(&self, planner: &mut Planner<'_>, set: usize) {
         let (snapshot, layout, gauge) = (planner.snapshot(), planner.layout(), self.gauge());
-        let light = layout.examined_ready_nodes().filter_map(|node| Some((node, self.load_if_light(layout, node)?)));
+        let light = layout.examined_ready_nodes(set).filter_map(|node| Some((node, self.load_if_light(layout, node)?)));
         let weight = |load: &Load| load.0.iter().flatten().sum::<f64>();
         let light = light.sorted_by(|a, b| weight(&a.1).total_cmp(&weight(&b.1))).collect_vec();
 
         let bound = gauge.describe(self.thresholds.percents().into_iter().map(Some));
-        let mut note =
-            format!("Of {} nodes, {} light (at most {bound})", layout.examined_ready_nodes().count(), light.len());
+        let all = layout.peers.sets[set].introduce(layout.examined_ready_nodes(set).count());
+        let mut note = format!("{all}, {} light (at most {bound})", light.len());
         let is_active = light.len() > self.number_of_nodes as usize || planner.is_recheck();
         if !is_active && !light.is_empty() {
             note += &format!("; nothing moves unless more than {} are (numberOfNodes)", self.number_of_nodes);
@@ -90,11 +84,26 @@ impl Strategy for HighUtilization {
             }
         }
     }
+}
 
-    /// 1 on its own node if that is light, and on any node that only this pod would keep in use.
+impl Strategy for HighUtilization {
+    fn goals(&self) -> Vec<Goal> {
+        vec![Goal::Improve]
+    }
+
+    fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
+        for set in peer_sets(planner) {
+            self.empty_light_nodes(planner, set);
+        }
+    }
+
+    /// 1 on its own node if that is light, and on any node that only this pod would keep in use. A
+    /// light node is emptied only onto its peers.
     fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        let light_origin = layout.node_of(pod).filter(|&origin| self.load_if_light(layout, origin).is_some());
         Cost::by_node(move |node| match layout.node_of(pod) == Some(node) {
-            true => self.load_if_light(layout, node).is_some().into(),
+            true => light_origin.is_some().into(),
+            false if light_origin.is_some_and(|own| layout.peers.set_of(own) != layout.peers.set_of(node)) => 1,
             false => self.tenants(layout, node).next().is_none().into(),
         })
     }
@@ -158,6 +167,14 @@ mod tests {
     fn the_limits_may_spread_a_node_over_cycles() {
         let plan = light().plan(&[(HIGH, CPU)], "maxNoOfPodsToEvictPerNode: 1");
         assert_eq!((plan.victims(), plan.held[0].cause), (vec!["six-0", "five-0"], "NodeLimit"));
+    }
+
+    #[test]
+    fn within_similar_groups_a_node_is_emptied_only_onto_its_like() {
+        let within = |world: World| world.plan(&[(HIGH, CPU)], "nodeGroups: {compareWithinSimilar: true}");
+        let other_pool = || light().patch("a1", "metadata: {labels: {pool: batch}}");
+        assert_eq!(within(other_pool()).gist(), "NoImprovement");
+        assert_eq!(within(other_pool().taint("a1")).moves(), ["a3>a2"]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! `LowNodeUtilization`: while some nodes are underused, moves pods off overused ones, to wherever
 //! they overload nothing.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 
 use fixedbitset::FixedBitSet;
@@ -9,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::scope::Namespaces;
-use super::utilization::{Gauge, Load, Thresholds};
+use super::utilization::{Gauge, Load, Thresholds, peer_sets};
 use crate::model::Pod;
 use crate::plan::{Cost, Goal, InvalidArgs, Planner, Strategy, Verdict};
 use crate::scheduler::Layout;
@@ -106,11 +107,12 @@ impl LowUtilization {
         Gauge { thresholds: &self.thresholds, source: self.metrics_utilization.source() }
     }
 
-    fn bounds(&self, layout: &Layout<'_>) -> Bounds {
+    fn bounds(&self, layout: &Layout<'_>, set: usize) -> Bounds {
         let mut bounds = Bounds { low: self.thresholds.percents(), high: self.target_thresholds.percents() };
         if self.use_deviation_thresholds {
             let gauge = self.gauge();
-            let loads = layout.examined_ready_nodes().filter_map(|node| gauge.load(layout, node, None)).collect_vec();
+            let loads =
+                layout.examined_ready_nodes(set).filter_map(|node| gauge.load(layout, node, None)).collect_vec();
             for (index, (low, high)) in bounds.low.iter_mut().zip(&mut bounds.high).enumerate() {
                 let percents = loads.iter().filter_map(|load| load.0[index]);
                 let mean = percents.clone().sum::<f64>() / percents.count().max(1) as f64;
@@ -120,9 +122,9 @@ impl LowUtilization {
         bounds
     }
 
-    fn survey(&self, planner: &mut Planner<'_>, bounds: &Bounds) -> Survey {
+    fn survey(&self, planner: &mut Planner<'_>, set: usize, bounds: &Bounds) -> Survey {
         let (snapshot, layout, gauge) = (planner.snapshot(), planner.layout(), self.gauge());
-        let nodes = layout.examined_ready_nodes().map(|node| (node, gauge.load(layout, node, None))).collect_vec();
+        let nodes = layout.examined_ready_nodes(set).map(|node| (node, gauge.load(layout, node, None))).collect_vec();
         let known = || nodes.iter().filter_map(|(node, load)| Some((*node, load.as_ref()?)));
         let idle = known().filter(|&(node, load)| snapshot.node(node).is_open() && load.is_within(&bounds.low));
         let idle: FixedBitSet = idle.map(|(node, _)| node.index()).collect();
@@ -134,8 +136,8 @@ impl LowUtilization {
 
         let [low, high] = [&bounds.low, &bounds.high].map(|bound| gauge.describe(bound.iter().copied().map(Some)));
         let (all, over, unknown) = (nodes.len(), overused.len(), nodes.len() - known().count());
-        let mut note =
-            format!("Of {all} nodes, {underused} underused (at most {low}) and {over} overused (above {high})");
+        let all = layout.peers.sets[set].introduce(all);
+        let mut note = format!("{all}, {underused} underused (at most {low}) and {over} overused (above {high})");
         if unknown > 0 {
             note += &format!("; the usage of {unknown} is unknown");
         }
@@ -155,7 +157,7 @@ impl LowUtilization {
         let limit = self.eviction_limits.node.unwrap_or(if is_blind { 1 } else { u32::MAX });
         for taken in planner.taken_from(node).. {
             // The mean shifts as pods move between nodes of different sizes.
-            let high = self.bounds(planner.layout()).high;
+            let high = self.bounds(planner.layout(), planner.layout().peers.set_of(node)).high;
             let Some(load) = gauge.load(planner.layout(), node, None).filter(|load| load.is_above(&high)) else {
                 return;
             };
@@ -228,20 +230,30 @@ impl Strategy for LowUtilization {
     }
 
     fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
-        let bounds = self.bounds(planner.layout());
-        let Survey { overused, underused } = self.survey(planner, &bounds);
-        for node in overused {
-            self.relieve(planner, node, &underused);
+        for set in peer_sets(planner) {
+            let bounds = self.bounds(planner.layout(), set);
+            let Survey { overused, underused } = self.survey(planner, set, &bounds);
+            for node in overused {
+                self.relieve(planner, node, &underused);
+            }
         }
     }
 
-    /// 1 where the pod would be on a node that is overused, or may be.
+    /// 1 where the pod would be on a node that is overused, or may be. An overused node is relieved only by its peers.
     fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
-        let (gauge, bounds, origin) = (self.gauge(), self.bounds(layout), layout.node_of(pod));
+        let (gauge, origin) = (self.gauge(), layout.node_of(pod));
         let Some(at_origin) = origin.and_then(|origin| gauge.load(layout, origin, None)) else { return Cost::none() };
+        let (own_set, all_bounds) = (origin.map_or(0, |own| layout.peers.set_of(own)), layout.peers.sets.iter());
+        let all_bounds = all_bounds.map(|_| OnceCell::new()).collect_vec();
+        let is_overused = at_origin.is_above(&all_bounds[own_set].get_or_init(|| self.bounds(layout, own_set)).high);
         // A pod of unknown size relieves an overused node safely only by going to an underused one.
-        let needs_underused = at_origin.is_above(&bounds.high) && !gauge.knows(layout.snapshot(), pod);
+        let needs_underused = is_overused && !gauge.knows(layout.snapshot(), pod);
         Cost::by_node(move |node| {
+            let set = layout.peers.set_of(node);
+            if is_overused && set != own_set {
+                return 1;
+            }
+            let bounds = all_bounds[set].get_or_init(|| self.bounds(layout, set));
             let load = |guest: Option<PodId>| gauge.load(layout, node, guest.filter(|_| Some(node) != origin));
             let has_room = load(Some(pod)).is_some_and(|load| !load.is_above(&bounds.high));
             let is_underused = || load(None).is_some_and(|load| load.is_within(&bounds.low));
@@ -402,6 +414,33 @@ mod tests {
         );
         assert_eq!(world.plan(&[(DUPLICATES, "")], "").gist(), "moves");
         assert_eq!(world.plan(&[(DUPLICATES, ""), (LOW, CPU)], "").gist(), "Conflict");
+    }
+
+    #[test]
+    fn a_best_effort_pod_frees_a_slot_and_no_cpu() {
+        let world = hot().app("idle", "a1 a1 a1", "spec: {containers: [{name: app}]}");
+        assert_eq!(plan(&world, CPU).victims(), ["web-0", "web-1", "web-2"]);
+        assert_eq!(
+            plan(&world, "thresholds: {pods: 1}, targetThresholds: {pods: 7.5}").victims(),
+            ["idle-0", "idle-1"]
+        );
+    }
+
+    #[test]
+    fn within_similar_groups_an_idle_gpu_pool_is_no_reason_to_move_and_no_place_to_land() {
+        let gpu = "metadata: {labels: {eks.amazonaws.com/nodegroup: gpu}}, status: {allocatable: {example.com/gpu: 4}}";
+        let world = |on_b1: usize| {
+            let pods = "a1 ".repeat(7) + &"b1 ".repeat(on_b1);
+            World::new("a1 b1 g1 g2").patch("g1", gpu).patch("g2", gpu).app("web", &pods, "").cpu("web-*", "500m")
+        };
+        let within = |world: &World, args: &str| world.plan(&[(LOW, args)], "nodeGroups: {compareWithinSimilar: true}");
+        let deviating = "useDeviationThresholds: true, thresholds: {cpu: 10}, targetThresholds: {cpu: 10}";
+        for args in [CPU, deviating] {
+            assert_eq!([plan(&world(6), args).gist(), within(&world(6), args).gist()], ["moves", "fine"]);
+        }
+        assert!(within(&world(6), CPU).notes[0].contains("Of 2 nodes like a1, b1, 0 underused"));
+        assert_eq!(within(&world(1), CPU).gist(), "NoImprovement");
+        assert_eq!(within(&world(1).taint("g1").taint("g2"), CPU).moves(), ["a1>b1"; 3]);
     }
 
     fn light() -> World {

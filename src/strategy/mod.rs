@@ -11,6 +11,7 @@ mod node_affinity;
 mod node_taints;
 mod restarts;
 mod scope;
+mod service_zones;
 mod topology_spread;
 mod utilization;
 
@@ -60,6 +61,7 @@ impl Registry {
             .own::<node_affinity::NodeAffinity>("RemovePodsViolatingNodeAffinity", Deschedule)
             .own::<node_taints::NodeTaints>("RemovePodsViolatingNodeTaints", Deschedule)
             .own::<restarts::Restarts>("RemovePodsHavingTooManyRestarts", Deschedule)
+            .own::<service_zones::ServiceZones>("BalanceServiceZones", Balance)
             .own::<topology_spread::TopologySpread>("RemovePodsViolatingTopologySpreadConstraint", Balance)
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::Pod;
-use crate::plan::InvalidArgs;
+use crate::plan::{InvalidArgs, Planner};
 use crate::scheduler::Layout;
 use crate::snapshot::{NodeId, PodId, Snapshot, UsageSource};
 
@@ -174,6 +174,24 @@ impl Gauge<'_> {
         let known = self.thresholds.names().zip(percents).filter_map(|(name, percent)| Some((name, percent?)));
         known.map(|(name, percent)| format!("{name} {} %", (percent * 10.0).round() / 10.0)).join(", ")
     }
+}
+
+/// The sets of nodes to compare within. A node that has no similar one is compared with nothing.
+pub(super) fn peer_sets(planner: &mut Planner<'_>) -> Vec<usize> {
+    let layout = planner.layout();
+    let sets = layout.peers.sets.iter().enumerate();
+    let (mut compared, mut alone) = (Vec::new(), Vec::new());
+    for (index, set) in sets {
+        match (&set.name, layout.examined_ready_nodes(index).count()) {
+            (Some(_), 0) => {}
+            (Some(name), 1) => alone.push(name.clone()),
+            _ => compared.push(index),
+        }
+    }
+    if !alone.is_empty() {
+        planner.note(&format!("no other node is similar to that of {} (nodeGroups)", crate::text::some_of(alone, 5)));
+    }
+    compared
 }
 
 fn is_measured(resource: &str) -> bool {

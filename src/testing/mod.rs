@@ -20,6 +20,8 @@ pub(crate) const DUPLICATES: &str = "RemoveDuplicates";
 pub(crate) const LOW: &str = "LowNodeUtilization";
 pub(crate) const HIGH: &str = "HighNodeUtilization";
 pub(crate) const EVICTOR: &str = "DefaultEvictor";
+/// A Service patch.
+pub(crate) const HINTS: &str = "metadata: {annotations: {service.kubernetes.io/topology-mode: Auto}}";
 pub(crate) const SOFT_TOO: &str = "constraints: [DoNotSchedule, ScheduleAnyway]";
 
 /// So many cases, the same on every run.

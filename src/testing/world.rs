@@ -126,6 +126,14 @@ impl World {
         ))
     }
 
+    /// A Service with the name of the app that it selects.
+    pub(crate) fn service(mut self, app: &str, patch: &str) -> Self {
+        let mut service = json!({"kind": "Service", "metadata": {"name": app, "namespace": "shop"}, "spec": {"selector": {"app": app}}});
+        merge(&mut service, yaml(patch));
+        self.items.push(service);
+        self
+    }
+
     /// Gives the pods a claim `data`, bound to a volume `disk`.
     pub(crate) fn claim(self, pods: &str, mode: &str) -> Self {
         self.patch(pods, "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}")

@@ -63,8 +63,11 @@ fn of_container(container: &Container, status: Option<&PodStatus>) -> Result<Res
 /// For a pod whose status does not give its class.
 pub(super) fn qos(spec: &PodSpec) -> Qos {
     let amounts = |list: &ResourceList| resources(list).map_or([0, 0], |own| [own.cpu, own.memory]);
-    let containers = spec.init_containers.iter().chain(&spec.containers);
-    let mut pairs = containers.map(|each| (amounts(&each.resources.requests), amounts(&each.resources.limits)));
+    // The pod's own resources, if it has any, stand for those of its containers.
+    let own = Some(&spec.resources).filter(|own| !own.requests.is_empty() || !own.limits.is_empty());
+    let containers = spec.init_containers.iter().chain(&spec.containers).filter(|_| own.is_none());
+    let all = containers.map(|each| &each.resources).chain(own);
+    let mut pairs = all.map(|each| (amounts(&each.requests), amounts(&each.limits)));
     if pairs.clone().all(|pair| pair == ([0, 0], [0, 0])) {
         Qos::BestEffort
     } else if pairs.all(|(requests, limits)| requests == limits && !limits.contains(&0)) {

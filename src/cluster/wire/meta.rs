@@ -85,6 +85,11 @@ annotations! {
     source: Option<String> = "kubernetes.io/config.source",
     evict_in_background: Option<String> = "descheduler.alpha.kubernetes.io/request-evict-only",
     eviction_in_progress: Option<String> = "descheduler.alpha.kubernetes.io/eviction-in-progress",
+    topology_mode: Option<String> = "service.kubernetes.io/topology-mode",
+    topology_aware_hints: Option<String> = "service.kubernetes.io/topology-aware-hints",
+    management: Option<String> = "target.workload.openshift.io/management",
+    partition_warning: String = "workload.openshift.io/warning",
+    allowed_partitions: String = "workload.openshift.io/allowed",
 }
 
 impl Metadata {

@@ -50,6 +50,7 @@ mod node;
 mod others;
 mod pod;
 pub(super) mod protobuf;
+mod service;
 
 pub(super) use affinity::{NodeAffinity, SpreadConstraint};
 pub(super) use protobuf::{Field, Merge};
@@ -136,7 +137,8 @@ fn dispatch<U: Use>(kind: Kind, object: Encoded<'_>) -> Result<U::Output, Remain
         Kind::Pod => with::<U, pod::Pod>(kind, object),
         Kind::Namespace => with::<U, others::Namespace>(kind, object),
         Kind::PodDisruptionBudget => with::<U, others::Budget>(kind, object),
-        Kind::Service => with::<U, others::Service>(kind, object),
+        Kind::Service => with::<U, service::Service>(kind, object),
+        Kind::EndpointSlice => with::<U, service::EndpointSlice>(kind, object),
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet | Kind::ReplicationController => {
             with::<U, others::Controller>(kind, object)
         }

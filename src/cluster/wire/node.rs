@@ -79,6 +79,7 @@ impl Wire for Node {
             ready: Condition::find(&status.conditions, "Ready").is_some_and(Condition::is_true),
             deleting: metadata.deletion_timestamp.is_some(),
             max_pods: allocatable.get("pods"),
+            capacity: meta::resources(&status.capacity).unwrap_or_default(),
             allocatable,
             images: images.collect(),
         };

@@ -3,11 +3,11 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::affinity::NodeSelector;
+use super::affinity::{NodeAffinity, NodeSelector};
 use super::meta::{self, Condition, LabelSelector, Metadata, StringMap, ToSelector};
-use super::protobuf::{self, ByKind, Field, Merge};
+use super::protobuf::{self, ByKind, Field, Merge, Tag};
 use super::{Invalid, Wire};
-use crate::model::{self, Name};
+use crate::model::{self, BudgetRule, Name, Shared};
 use crate::snapshot::{Kind, Object};
 
 const REPLICAS: ByKind = ByKind(|kind| (kind != Kind::DaemonSet).then_some(1));
@@ -32,15 +32,6 @@ wire! {
         value: i32 = 2,
     }
 
-    pub(super) struct Service {
-        metadata: Metadata = 1,
-        spec: ServiceSpec = 2,
-    }
-
-    struct ServiceSpec {
-        selector: StringMap = 2,
-    }
-
     pub(super) struct Budget {
         metadata: Metadata = 1,
         spec: BudgetSpec = 2,
@@ -49,6 +40,8 @@ wire! {
 
     struct BudgetSpec {
         selector: Option<LabelSelector> = 2,
+        min_available: Option<IntOrString> = 1,
+        max_unavailable: Option<IntOrString> = 3,
     }
 
     struct BudgetStatus {
@@ -76,6 +69,12 @@ wire! {
 
     struct TemplateSpec {
         node_name: String = 10,
+        node_selector: StringMap = 7,
+        affinity: TemplateAffinity = 18,
+    }
+
+    struct TemplateAffinity {
+        node_affinity: NodeAffinity = 1,
     }
 
     struct ControllerStatus {
@@ -136,13 +135,50 @@ impl Merge for AnySelector {
     }
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a number or a percentage")]
+enum IntOrString {
+    Int(i64),
+    Text(String),
+}
+
+impl Default for IntOrString {
+    fn default() -> Self {
+        Self::Int(0)
+    }
+}
+
+impl Merge for IntOrString {
+    fn merge(&mut self, message: Field<'_>, kind: Kind) -> Result<(), protobuf::Error> {
+        let (mut is_text, mut number, mut text) = (false, 0i64, String::new());
+        message.visit(|tag, field| {
+            1.fill(&mut is_text, tag, field, kind)?;
+            2.fill(&mut number, tag, field, kind)?;
+            3.fill(&mut text, tag, field, kind)
+        })?;
+        *self = if is_text { Self::Text(text) } else { Self::Int(number) };
+        Ok(())
+    }
+}
+
+impl IntOrString {
+    fn rule(&self, is_minimum: bool) -> Option<BudgetRule> {
+        let (amount, is_percent) = match self {
+            Self::Int(count) => (u32::try_from(*count).ok()?, false),
+            Self::Text(text) => (text.strip_suffix('%')?.parse().ok()?, true),
+        };
+        Some(BudgetRule { is_minimum, amount, is_percent })
+    }
+}
+
 impl Wire for Namespace {
     fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
     fn convert(&self, _: Kind) -> Result<Object, Invalid> {
-        Ok(Object::Namespace(meta::labels(&self.metadata.labels)))
+        let is_partitioned = self.metadata.annotations.allowed_partitions.split(',').any(|own| own == "management");
+        Ok(Object::Namespace { labels: meta::labels(&self.metadata.labels), is_partitioned })
     }
 }
 
@@ -156,26 +192,18 @@ impl Wire for PriorityClass {
     }
 }
 
-impl Wire for Service {
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
-    }
-
-    fn convert(&self, _: Kind) -> Result<Object, Invalid> {
-        self.spec.selector.to_selector().map(Object::Service)
-    }
-}
-
 impl Wire for Budget {
     fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
     fn convert(&self, _: Kind) -> Result<Object, Invalid> {
+        let minimum = self.spec.min_available.as_ref().and_then(|amount| amount.rule(true));
         let budget = model::Budget {
             namespace: Name::new(&self.metadata.namespace),
             name: Name::new(&self.metadata.name),
             selector: self.spec.selector.to_selector()?,
+            rule: minimum.or_else(|| self.spec.max_unavailable.as_ref()?.rule(false)),
             allowed: u32::try_from(self.status.disruptions_allowed).unwrap_or(0),
             healthy: self.status.current_healthy,
             expected: self.status.expected_pods,
@@ -198,6 +226,8 @@ impl Wire for Controller {
             _ => Option::<LabelSelector>::deserialize(&spec.selector.0).map(|own| own.to_selector()),
         };
         let failure = Condition::find(&status.conditions, "ReplicaFailure").filter(|failure| failure.is_true());
+        let TemplateSpec { node_selector, affinity, .. } = &spec.template.spec;
+        let node_affinity = || affinity.node_affinity.convert(meta::equalities(node_selector).collect()).ok();
         let controller = model::Controller {
             owner: metadata.controller(),
             created: metadata.created(),
@@ -207,6 +237,7 @@ impl Wire for Controller {
             failing_since: failure.and_then(|failure| meta::seconds(failure.last_transition_time)),
             ordered: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",
             pinned: !spec.template.spec.node_name.is_empty(),
+            node_affinity: (kind == Kind::DaemonSet).then(node_affinity).flatten().map(Shared::new),
         };
         Ok(Object::Controller(controller.into()))
     }

@@ -187,6 +187,8 @@ fn marks(metadata: &Metadata) -> Marks {
         },
         evict_in_background: annotations.evict_in_background.is_some(),
         eviction_in_progress: annotations.eviction_in_progress.is_some(),
+        management: annotations.management.is_some(),
+        partition_warning: Name::unless_empty(&annotations.partition_warning),
         deletion_cost: annotations.deletion_cost.parse().unwrap_or(0),
     }
 }
@@ -216,6 +218,8 @@ impl PodSpec {
             ephemeral_volumes: volumes_where(|volume| volume.ephemeral.is_some()),
             disks: self.volumes.iter().filter_map(Volume::disk).collect(),
             has_resource_claims: !self.resource_claims.is_empty(),
+            limits_cpu: (self.init_containers.iter().chain(&self.containers))
+                .any(|container| container.resources.limits.contains_key("cpu")),
             runs_to_completion: !matches!(self.restart_policy.as_str(), "Always" | ""),
             ends_at_once: self.termination_grace_period_seconds == Some(0),
         })

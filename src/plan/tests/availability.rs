@@ -117,6 +117,25 @@ fn each_limit_holds_the_pods_past_it_and_is_named() {
 }
 
 #[test]
+fn the_policys_node_roles_narrow_victims() {
+    let labels = [
+        ("a1", "node-role.kubernetes.io/master: ''"),
+        ("a2", "node-role.kubernetes.io/infra: '', node-role.kubernetes.io/compute: 'true'"),
+        ("a3", "pool: apps"),
+    ];
+    let world = labels.into_iter().fold(World::new("a1 a2 a3 b1"), |world, (node, labels)| {
+        world.taint(node).patch(node, &format!("metadata: {{labels: {{{labels}}}}}"))
+    });
+    let plan =
+        |roles: &str| world.clone().app("web", "a1 a2 a3", "").plan(&[(TAINTS, "")], &format!("nodeRoles: {roles}"));
+    assert_eq!(plan("{exclude: [control-plane]}").victims(), ["web-1", "web-2"]);
+    assert_eq!(plan("{include: [master]}").victims(), ["web-0"]);
+    assert_eq!(plan("{include: [worker], exclude: [infra]}").victims(), ["web-2"]);
+    assert_eq!(plan("{include: [worker], workerLabel: pool=apps}").victims(), ["web-2"]);
+    assert!(plan("{exclude: [storage]}").notes[0].contains("name storage, and no node has that role"));
+}
+
+#[test]
 fn the_policys_node_selector_narrows_victims_and_not_landings() {
     let plan = |node: &str| draining().plan(&[(TAINTS, "")], &format!("nodeSelector: kubernetes.io/hostname={node}"));
     assert_eq!(plan("a1").moves(), ["a1>b1"]);

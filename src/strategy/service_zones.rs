@@ -1,0 +1,192 @@
+//! `BalanceServiceZones`: gives each zone its share of the pods behind a Service that routes by zone.
+//!
+//! The imbalance is the sum of the squares of the zones' surpluses.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::scope::{LabelSelector, Namespaces};
+use crate::model::{Pod, Routing, Service};
+use crate::plan::{Cost, Goal, Planner, Strategy, Verdict};
+use crate::scheduler::Layout;
+use crate::snapshot::{PodId, ServiceSpread};
+
+/// Costs are whole thousandths of an endpoint.
+const SCALE: f64 = 1000.0;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ServiceZones {
+    namespaces: Namespaces,
+    label_selector: LabelSelector,
+}
+
+impl Strategy for ServiceZones {
+    fn goals(&self) -> Vec<Goal> {
+        vec![Goal::Improve]
+    }
+
+    fn propose(&self, _: Goal, planner: &mut Planner<'_>) {
+        let routed = planner.snapshot().services().filter(|service| routing(service).is_some()).collect_vec();
+        if routed.is_empty() {
+            planner.note("no Service is known to ask for topology hints or a traffic distribution");
+        }
+        for service in routed {
+            even_out(planner, service);
+        }
+    }
+
+    fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
+        let (snapshot, own) = (layout.snapshot(), layout.snapshot().pod(pod));
+        let services = snapshot.services_of(own).filter(|service| ServiceSpread::counts(snapshot, service, own));
+        let spreads = services.filter_map(|service| spread(layout, service, &backing(layout, service))).collect_vec();
+        let Some(origin) = layout.node_of(pod).filter(|_| !spreads.is_empty()) else { return Cost::none() };
+        let services = spreads.len() as f64;
+        let surplus = move |node| spreads.iter().map(|spread| spread.surplus_at(node)).sum::<f64>() / services;
+        let (census, at_origin) = (snapshot.census(), surplus(origin) - 0.5);
+        Cost::by_node(move |node| {
+            let on_arrival = surplus(node) + 0.5;
+            let is_same = census.zone_of(node) == census.zone_of(origin)
+                || (on_arrival - at_origin).abs() <= ServiceSpread::MARGIN;
+            (SCALE * if is_same { at_origin } else { on_arrival }) as i64
+        })
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        self.namespaces.selects(pod) && self.label_selector.0.matches(&pod.labels)
+    }
+}
+
+fn routing(service: &Service) -> Option<Routing> {
+    service.routing().filter(|_| !service.node_local)
+}
+
+fn backing(layout: &Layout<'_>, service: &Service) -> Vec<PodId> {
+    let (snapshot, Some(selector)) = (layout.snapshot(), &service.selector) else { return Vec::new() };
+    if routing(service).is_none() {
+        return Vec::new();
+    }
+    let selected = layout.lookup.select(&service.namespace, selector);
+    selected.iter().copied().filter(|&pod| ServiceSpread::counts(snapshot, service, snapshot.pod(pod))).collect()
+}
+
+fn spread<'a>(layout: &Layout<'a>, service: &Service, pods: &[PodId]) -> Option<ServiceSpread<'a>> {
+    ServiceSpread::new(
+        layout.snapshot().census(),
+        routing(service)?,
+        pods.iter().filter_map(|&pod| layout.node_of(pod)),
+    )
+}
+
+fn even_out(planner: &mut Planner<'_>, service: &Service) {
+    let (snapshot, name) = (planner.snapshot(), &service.name);
+    let pods = backing(planner.layout(), service);
+    let is_movable = |pod: PodId| snapshot.pod(pod).is_movable();
+    let Some(&first) = pods.iter().find(|&&pod| is_movable(pod) && planner.origin(pod).is_some()) else { return };
+    for round in 0.. {
+        let layout = planner.layout();
+        let Some(spread) = spread(layout, service, &pods) else {
+            let why = "the nodes give no two zones to share between; `rebalancer doctor` says why";
+            return planner.report_fine(first, &format!("Service {name} routes by zone, but {why}"));
+        };
+        let (finding, is_in_excess) = (format!("Service {name} has {}", spread.describe()), spread.is_in_excess());
+        let on_node = pods.iter().filter_map(|&pod| layout.node_of(pod)).counts();
+        if !on_node.keys().any(|&node| is_in_excess(node)) {
+            if round == 0 {
+                planner.report_fine(first, &finding);
+            }
+            return;
+        }
+        let victims = pods.iter().filter(|&&pod| is_movable(pod)).filter_map(|&pod| {
+            let node = planner.origin(pod).filter(|&node| is_in_excess(node))?;
+            let surplus = (SCALE * spread.surplus_at(node)) as i64;
+            Some(((Reverse(surplus), planner.reluctance(pod), Reverse(on_node.get(&node))), pod))
+        });
+        let victims = planner.in_order(victims);
+        if victims.is_empty() {
+            return planner
+                .advise(first, &format!("{finding}, but the pods in excess are outside the policy's selectors."));
+        }
+        if planner.propose_one_of(victims, &finding) == Verdict::Refused {
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::Plan;
+    use crate::testing::{DUPLICATES, HINTS, World};
+
+    const EVEN: &str = "spec: {trafficDistribution: PreferSameZone}";
+    const LOPSIDED: &str = "a1 a1 a1 a1 b1 b1";
+
+    fn web(nodes: &str, pods: &str, service: &str) -> World {
+        World::new(nodes).app("web", pods, "").service("web", service)
+    }
+
+    fn plan(world: &World) -> Plan {
+        world.plan(&[("BalanceServiceZones", "")], "")
+    }
+
+    #[test]
+    fn evens_out_pods_that_have_no_constraint() {
+        for service in [HINTS, EVEN] {
+            assert_eq!(plan(&web("a1 b1 c1", LOPSIDED, service)).moves(), ["a1>c1", "a1>c1"]);
+        }
+    }
+
+    #[test]
+    fn leaves_services_that_do_not_route_by_zone() {
+        let overruled = "metadata: {annotations: {service.kubernetes.io/topology-mode: Auto, \
+            service.kubernetes.io/topology-aware-hints: disabled}}";
+        for service in ["", overruled, "spec: {trafficDistribution: PreferClose, internalTrafficPolicy: Local}"] {
+            let plan = plan(&web("a1 b1 c1", LOPSIDED, service));
+            assert!(plan.gist() == "fine" && plan.notes[0].contains("no Service"), "{service}");
+        }
+    }
+
+    #[test]
+    fn hints_follow_the_cpu_and_a_distribution_does_not() {
+        let world = |service| web("a1 b1 b2", "a1 a1 a1 b1 b1 b2", service);
+        assert_eq!(plan(&world(HINTS)).moves(), ["a1>b2"]);
+        assert_eq!(plan(&world(EVEN)).fine[0].detail, "Service web has a=3 b=3, and an even share is 3");
+    }
+
+    #[test]
+    fn zones_of_almost_equal_cpu_do_not_trade_their_odd_pod() {
+        let world = |pods| web("a1 b1 c1", pods, HINTS).patch("a1", "status: {allocatable: {cpu: 3920m}}");
+        assert_eq!(plan(&world("a1 a1 a1 b1 b1 c1 c1")).gist(), "fine");
+        assert_eq!(plan(&world("a1 b1 b1 c1 c1 c1")).moves(), ["c1>a1"]);
+    }
+
+    #[test]
+    fn declines_when_the_scheduler_would_put_the_pod_back() {
+        let plan = plan(&web("a1 b1 c1", "a1 a1 a1 b1 b1 b1", HINTS).taint("c1"));
+        assert_eq!(plan.gist(), "NoImprovement");
+        assert!(plan.held[0].detail.contains("taint") && plan.held[0].subject.reason.contains("a=3 b=3 c=0"));
+    }
+
+    #[test]
+    fn waits_for_a_cluster_whose_zones_the_controller_can_count() {
+        let plan = plan(&web("a1 b1 c1 x1", LOPSIDED, HINTS).patch("x1", "metadata: {labels: null}"));
+        assert!(plan.gist() == "fine" && plan.fine[0].detail.contains("doctor"));
+    }
+
+    #[test]
+    fn a_long_broken_pod_is_no_endpoint_and_a_pending_one_soon_will_be() {
+        let broken = web("a1 b1", "a1 a1 a1 b1", EVEN).unready("web-0", 4000, 90_000);
+        assert_eq!(plan(&broken).gist(), "fine");
+        assert_eq!(plan(&web("a1 b1", "a1 a1 -", EVEN)).gist(), "fine");
+    }
+
+    #[test]
+    fn keeps_another_strategy_from_unbalancing_the_zones() {
+        let world = web("a1 b1 b2 b3", "a1 a1 b1 b2", EVEN);
+        assert_eq!(world.plan(&[(DUPLICATES, "")], "").gist(), "moves");
+        assert_eq!(world.plan(&[(DUPLICATES, ""), ("BalanceServiceZones", "")], "").gist(), "Conflict");
+    }
+}
