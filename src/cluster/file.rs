@@ -8,7 +8,6 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Parser};
 
 use super::limits::{self, Meter};
 use super::{now, wire};
@@ -16,10 +15,6 @@ use crate::snapshot::{Kind, Objects, Readings, Snapshot};
 
 const KIND: &str = "RebalancerSnapshot";
 const FORMAT_VERSION: u64 = 1;
-/// YAML is parsed in memory, at many times its size. JSON is read as a stream.
-const MAX_YAML_BYTES: u64 = 256 << 20;
-/// Both parsers' own limit.
-const MAX_DEPTH: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -29,12 +24,6 @@ pub(crate) enum Error {
     Json(#[from] serde_json::Error),
     #[error("{0}")]
     Yaml(#[from] serde_yaml::Error),
-    #[error("it is YAML of more than {} MiB; save it as JSON, or with `rebalancer snapshot`", MAX_YAML_BYTES >> 20)]
-    TooLarge,
-    #[error("{0}")]
-    Syntax(String),
-    #[error("it nests more than {MAX_DEPTH} deep at line {0}")]
-    TooDeep(usize),
     #[error("it holds no {0}; make one with `rebalancer snapshot`, or `kubectl get nodes,pods,… -A -o json`")]
     Lacks(String),
 }
@@ -70,11 +59,7 @@ pub(crate) fn read(text: impl Read) -> Result<Snapshot, Error> {
             Document(&mut loader).deserialize(&mut json)?;
         }
     } else {
-        let mut yaml = String::new();
-        if text.take(MAX_YAML_BYTES + 1).read_to_string(&mut yaml)? as u64 > MAX_YAML_BYTES {
-            return Err(Error::TooLarge);
-        }
-        check_depth(&yaml)?;
+        let yaml = super::yaml::read_within_limits(text)?;
         serde_yaml::Deserializer::from_str(&yaml)
             .try_for_each(|document| Document(&mut loader).deserialize(document))?;
     }
@@ -82,23 +67,6 @@ pub(crate) fn read(text: impl Read) -> Result<Snapshot, Error> {
         Some(kind) => Err(Error::Lacks(kind.resource())),
         None => Ok(Snapshot::new(loader.objects, loader.taken_at.map_or_else(now, Timestamp::as_second))),
     }
-}
-
-/// serde_yaml checks this only after a pass whose time grows with the square of the depth.
-fn check_depth(yaml: &str) -> Result<(), Error> {
-    let mut depth = 0;
-    for event in Parser::new_from_str(yaml) {
-        match event {
-            Ok((Event::SequenceStart(..) | Event::MappingStart(..), span)) if depth == MAX_DEPTH => {
-                return Err(Error::TooDeep(span.start.line()));
-            }
-            Ok((Event::SequenceStart(..) | Event::MappingStart(..), _)) => depth += 1,
-            Ok((Event::SequenceEnd | Event::MappingEnd, _)) => depth -= 1,
-            Ok(_) => {}
-            Err(error) => return Err(Error::Syntax(error.to_string())),
-        }
-    }
-    Ok(())
 }
 
 struct Loader<'m> {

@@ -15,6 +15,7 @@ mod progress;
 pub(crate) mod scheduler_config;
 pub(crate) mod usage;
 pub(crate) mod wire;
+mod yaml;
 
 pub(crate) use bucket::{Bucket, Rate};
 pub(crate) use cache::Cache;

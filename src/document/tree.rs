@@ -8,6 +8,8 @@ use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 use super::Finding;
 
 pub(crate) const MAX_BYTES: u64 = 4 << 20;
+/// Of its text with every alias written out.
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 250_000;
 
@@ -101,7 +103,13 @@ impl Node {
 pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Finding> {
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, max_nodes: MAX_NODES },
+        budget: serde_saphyr::budget! { 
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_NODES,
+            max_total_scalar_bytes: MAX_EXPANDED_BYTES,
+            // The limits above stop a bomb, and this would refuse one anchor that many profiles share.
+            enforce_alias_anchor_ratio: false,
+        },
         with_snippet: false,
     };
     let documents: Vec<Node> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
@@ -110,12 +118,14 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Finding> {
         let suggestion = match text.lines().position(|line| line.contains('\u{a0}')) {
             Some(index) => format!("line {} has a non-breaking space; replace it with a plain one", index + 1),
             None => format!(
-                "check the indentation, quotes and brackets here; a file may nest {MAX_DEPTH} deep and hold {MAX_NODES} values"
+                "check the indentation, quotes and brackets here; a file may nest {MAX_DEPTH} deep, and hold {MAX_NODES} values \
+                 and {} MiB with its aliases written out",
+                MAX_EXPANDED_BYTES >> 20
             ),
         };
         let message = error.to_string();
         // The position is given once, and may be shifted when this text is embedded in another file.
-        let cause = message.split(" at line ").next().unwrap_or(&message);
+        let cause = message.split(" at line ").next().unwrap_or(&message).replace("budget breached", "it is past a limit");
         Finding::error(at, format!("this cannot be read as YAML: {cause}"), suggestion)
     })?;
     Ok(documents.into_iter().filter(|document| document.value != Value::Null).collect())

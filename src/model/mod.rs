@@ -5,6 +5,8 @@
 
 mod affinity;
 pub(crate) mod duration;
+#[cfg(test)]
+mod fuzz;
 mod labels;
 mod name;
 mod node;

@@ -172,7 +172,14 @@ fn deep_nesting_and_alias_bombs_are_refused() {
     let levels =
         (1..30).map(|level| format!("a{level}: &a{level} [{}]", vec![format!("*a{}", level - 1); 9].join(",")));
     let (plan, findings) = strictly(&format!("a0: &a0 x\n{}", levels.collect_vec().join("\n")));
-    assert!(plan.is_none() && findings[0].contains("cannot be read as YAML"), "{findings:?}");
+    assert!(plan.is_none() && findings[0].contains("past a limit"), "{findings:?}");
+    assert_refused(&format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(16)), 2, &["past a limit"]);
+}
+
+#[test]
+fn one_anchor_may_be_used_many_times() {
+    let text = format!("{}disposableVolumes: [&name cache, {}]", clean(), "*name,".repeat(500));
+    assert_eq!(strictly(&text), strictly(&clean()));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::harness::{Client, ControlPlane, Rebalancer, Role, User, until};
+use crate::harness::{Client, Cluster, ControlPlane, Rebalancer, Role, User, until};
 
 /// Creates each object, and then gives it its status.
 fn create(control_plane: &ControlPlane, manifests: &str) {
@@ -47,10 +47,10 @@ fn json_only(api: Client) -> User {
 
 #[test]
 fn protobuf_and_json_give_the_same_snapshot() {
-    let control_plane = ControlPlane::start();
-    create(&control_plane, include_str!("../data/every-field.yaml"));
-    let direct = control_plane.user_with_token(&Role::complete().grant(&control_plane.api));
-    let proxied = json_only(control_plane.api.clone());
+    let cluster = Cluster::new([], []);
+    create(&cluster.control_plane, include_str!("../data/every-field.yaml"));
+    let direct = cluster.user(Role::complete());
+    let proxied = json_only(cluster.control_plane.api.clone());
     let items = |user: &User| Rebalancer::snapshot().user(user).run().exits(0).array("items");
     let has = |items: &[Value], kind: &str, pointer: &str| {
         items.iter().any(|item| item["kind"] == kind && item.pointer(pointer).is_some())

@@ -2,7 +2,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::cluster::file;
 use crate::model::{HOSTNAME, Name, ZONE};
@@ -69,7 +68,7 @@ fn apply(plan: &Plan, objects: &mut Objects) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::testing::seeded(128))]
 
     #[test]
     fn a_plan_does_not_depend_on_the_order_of_a_dump(
