@@ -43,7 +43,9 @@ impl<E: std::error::Error> From<E> for Failure {
 pub fn run(registry: &Registry) -> ExitCode {
     let cli = Cli::from_process();
     telemetry::start_logging(cli.v, cli.logging_format);
-    let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+    // Planning runs on this thread and decoding on others. A second worker would only pass connections back and forth.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let result = runtime.map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(execute(cli, registry));
         // A credential plugin or a name lookup may still be blocking.
         runtime.shutdown_background();

@@ -103,7 +103,7 @@ impl Node {
 pub(crate) fn parse(text: &str) -> Result<Vec<Node>, Finding> {
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        budget: serde_saphyr::budget! { 
+        budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: MAX_EXPANDED_BYTES,

@@ -16,6 +16,7 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
+    #[inline]
     pub(crate) fn get(&self, name: &str) -> i64 {
         match name {
             "cpu" => self.cpu,

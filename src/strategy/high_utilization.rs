@@ -36,7 +36,7 @@ enum EvictionMode {
 
 impl HighUtilization {
     fn gauge(&self) -> Gauge<'_> {
-        Gauge { thresholds: &self.thresholds, source: None }
+        Gauge::new(&self.thresholds, None)
     }
 
     fn load_if_light(&self, layout: &Layout<'_>, node: NodeId) -> Option<Load> {

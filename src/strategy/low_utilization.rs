@@ -104,7 +104,7 @@ struct Survey {
 
 impl LowUtilization {
     fn gauge(&self) -> Gauge<'_> {
-        Gauge { thresholds: &self.thresholds, source: self.metrics_utilization.source() }
+        Gauge::new(&self.thresholds, self.metrics_utilization.source())
     }
 
     fn bounds(&self, layout: &Layout<'_>, set: usize) -> Bounds {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use smallvec::{SmallVec, smallvec};
 
 use crate::model::Pod;
 use crate::plan::{InvalidArgs, Planner};
@@ -92,7 +93,7 @@ impl Thresholds {
 }
 
 /// Percentages in the order of the thresholds' names; `None` where the node has no such resource.
-pub(super) struct Load(pub Vec<Option<f64>>);
+pub(super) struct Load(pub SmallVec<[Option<f64>; 4]>);
 
 impl Load {
     /// By how much each resource is above its bound, or 0.
@@ -113,11 +114,15 @@ impl Load {
 
 /// Measures nodes and pods, by requests or by a source of usage.
 pub(super) struct Gauge<'a> {
-    pub thresholds: &'a Thresholds,
-    pub source: Option<UsageSource>,
+    names: Vec<&'a str>,
+    source: Option<UsageSource>,
 }
 
-impl Gauge<'_> {
+impl<'a> Gauge<'a> {
+    pub(super) fn new(thresholds: &'a Thresholds, source: Option<UsageSource>) -> Self {
+        Self { names: thresholds.names().collect(), source }
+    }
+
     /// The node's load, with a guest that is not on it now. `None` if it is not known.
     pub(super) fn load(&self, layout: &Layout<'_>, id: NodeId, guest: Option<PodId>) -> Option<Load> {
         let snapshot = layout.snapshot();
@@ -125,21 +130,23 @@ impl Gauge<'_> {
         let remainder = match &self.source {
             _ if snapshot.is_unknown(id) => return None,
             Some(UsageSource::Prometheus(query)) => {
-                return Some(Load(vec![Some(100.0 * usage.answer(query, &node.name)?)]));
+                return Some(Load(smallvec![Some(100.0 * usage.answer(query, &node.name)?)]));
             }
             Some(UsageSource::MetricsApi) => Some(usage.remainder(&node.name)?),
             None => None,
         };
-        let percents = self.thresholds.names().map(|name| {
+        let mut percents = SmallVec::new();
+        for &name in &self.names {
             let used = match remainder {
                 Some(remainder) if is_measured(name) => remainder.get(name).saturating_add(steady.usage.get(name)),
                 _ if name == "pods" => steady.pods,
                 _ => steady.requests.get(name),
             };
             let added = guest.map_or(0, |guest| self.amount(snapshot, snapshot.pod(guest), name));
-            percent(used.saturating_add(added), node.allocatable.get(name))
-        });
-        Some(Load(percents.collect()))
+            let allocatable = if name == "pods" { node.max_pods } else { node.allocatable.get(name) };
+            percents.push(percent(used.saturating_add(added), allocatable));
+        }
+        Some(Load(percents))
     }
 
     /// Whether it is known what the pod adds to a node's load.
@@ -154,8 +161,8 @@ impl Gauge<'_> {
     /// What the pod adds to this node's load.
     pub(super) fn weights(&self, snapshot: &Snapshot, pod: PodId, node: NodeId) -> impl Iterator<Item = f64> {
         let (pod, node) = (snapshot.pod(pod), snapshot.node(node));
-        self.thresholds
-            .names()
+        self.names
+            .iter()
             .map(move |name| percent(self.amount(snapshot, pod, name), node.allocatable.get(name)).unwrap_or(0.0))
     }
 
@@ -171,7 +178,7 @@ impl Gauge<'_> {
 
     /// `cpu 75 %, memory 20 %`.
     pub(super) fn describe(&self, percents: impl IntoIterator<Item = Option<f64>>) -> String {
-        let known = self.thresholds.names().zip(percents).filter_map(|(name, percent)| Some((name, percent?)));
+        let known = self.names.iter().zip(percents).filter_map(|(name, percent)| Some((name, percent?)));
         known.map(|(name, percent)| format!("{name} {} %", (percent * 10.0).round() / 10.0)).join(", ")
     }
 }

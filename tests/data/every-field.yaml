@@ -1,7 +1,7 @@
 # Sets every field that is read from the API, each to a value of its own. A `status` is applied after its object.
 apiVersion: v1
 kind: Namespace
-metadata: {name: all, labels: {team: red}}
+metadata: {name: all, labels: {team: red}, annotations: {workload.openshift.io/allowed: management}}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -64,12 +64,30 @@ kind: Service
 metadata:
   name: web
   namespace: all
-  annotations: {service.kubernetes.io/topology-mode: Auto}
+  annotations: {service.kubernetes.io/topology-mode: Auto, service.kubernetes.io/topology-aware-hints: Auto}
 spec:
   selector: {app: web}
   ports: [{port: 80}]
+  type: NodePort
+  internalTrafficPolicy: Cluster
+  externalTrafficPolicy: Local
   trafficDistribution: PreferClose
   publishNotReadyAddresses: true
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: own, namespace: all, labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+endpoints:
+  - addresses: [10.1.2.3]
+    conditions: {ready: false, serving: true}
+    zone: a
+    hints: {forZones: [{name: b}], forNodes: [{name: n1}]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: share, namespace: all}
+spec: {maxUnavailable: 10%, selector: {}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -93,6 +111,8 @@ metadata:
     karpenter.sh/do-not-disrupt: 30m
     controller.kubernetes.io/pod-deletion-cost: "-4"
     kubernetes.io/config.source: api
+    target.workload.openshift.io/management: "5"
+    workload.openshift.io/warning: "6"
 spec:
   nodeName: n1
   schedulerName: other
@@ -191,7 +211,14 @@ items:
         matchExpressions: [{key: canary, operator: DoesNotExist}]
       template: &template
         metadata: {labels: {app: own}}
-        spec: {nodeName: n1, serviceAccountName: absent, containers: [{name: app, image: app}]}
+        spec:
+          nodeName: n1
+          nodeSelector: {pool: y1}
+          affinity:
+            nodeAffinity:
+              preferredDuringSchedulingIgnoredDuringExecution: [{weight: 13, preference: {}}]
+          serviceAccountName: absent
+          containers: [{name: app, image: app}]
   - apiVersion: apps/v1
     kind: StatefulSet
     metadata: {name: stateful, namespace: all}
