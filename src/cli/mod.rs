@@ -70,7 +70,7 @@ async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
                 None if args.demo => cluster::demo()?,
                 None => cluster::read(&Client::connect(&args.connection.access()).await?, &policy.usage).await?,
             };
-            Ok(print(&Report { plan: plan::plan(&snapshot, &policy.config), results: None }, args.planning.output)?)
+            Ok(print(&Report::dry(plan::plan(&snapshot, &policy.config)), args.planning.output)?)
         }
         Some(Command::Explain(explain)) => explain.run(registry).await,
         Some(Command::Snapshot(args)) => {

@@ -21,7 +21,7 @@ pub(super) fn log(report: Option<&Report>, succeeded: bool, time: Duration) {
 fn lines(report: Option<&Report>, succeeded: bool, time: Duration) -> Vec<String> {
     let time = duration::display(Duration::from_millis(time.as_millis() as u64));
     let ended = if succeeded { "ended" } else { "failed" };
-    let Some(Report { plan, results, .. }) = report else {
+    let Some(Report { plan, results, replacements }) = report else {
         return vec![format!("the run {ended} after {time} without a plan, and evicted nothing")];
     };
     let (planned, held) = (plan.evictions.len(), plan.held.len());
@@ -30,6 +30,9 @@ fn lines(report: Option<&Report>, succeeded: bool, time: Duration) -> Vec<String
         let evicted = attempts.iter().filter(|attempt| attempt.is_success()).count();
         lines.push(format!("the run {ended} after {time}: {planned} planned, {evicted} evicted, {held} held back"));
         lines.extend(by_fate(attempts));
+        let outcomes = replacements.iter().flatten().map(|followed| followed.outcome).sorted().dedup_with_count();
+        let outcomes = outcomes.map(|(count, outcome)| format!("{count} {outcome}")).join(", ");
+        lines.extend((!outcomes.is_empty()).then(|| format!("replacements: {outcomes}")));
     } else {
         lines.push(format!("the dry run {ended} after {time}: {planned} planned, none evicted, {held} held back"));
         let victims = plan.evictions.iter().map(|eviction| &eviction.subject);
@@ -82,12 +85,15 @@ mod tests {
             "deferred shop/web-0",
             "held back: 1 SystemCritical",
         ];
-        assert_eq!(lines(Some(&Report { plan, results: Some(attempts.into()) }), true, TIME), expected);
+        assert_eq!(
+            lines(Some(&Report { plan, results: Some(attempts.into()), replacements: None }), true, TIME),
+            expected
+        );
     }
 
     #[test]
     fn it_stays_short_however_many_pods_move() {
-        let lines = lines(Some(&Report { plan: plan(12), results: None }), true, TIME);
+        let lines = lines(Some(&Report::dry(plan(12))), true, TIME);
         assert_eq!(lines[0], "the dry run ended after 2s: 12 planned, none evicted, 1 held back");
         assert!(lines[1].starts_with("would evict shop/web-") && lines[1].ends_with(" and 2 more"), "{lines:?}");
     }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use crate::daemon::Report;
 use crate::evict::Attempt;
 use crate::plan::{Balance, Eviction, Held, Landing, Outcome, Plan, Subject};
+use crate::snapshot::Sequel;
 use crate::text::printable;
 
 /// In each list, on a terminal.
@@ -25,6 +26,17 @@ pub(super) fn render(report: &Report, terminal: Option<u16>) -> String {
         balance.iter().map(|each| vec![vec![workload(each), each.topology_key.clone(), counts(each)]]),
     );
     page.results(report.results.as_deref().unwrap_or_default());
+    let replacements = report.replacements.iter().flatten().sorted_by_key(|each| each.outcome == Sequel::LandedBetter);
+    page.section(
+        "Replacements",
+        replacements.map(|each| {
+            vec![vec![
+                each.outcome.to_string(),
+                format!("{} in {}", each.workload, each.namespace),
+                each.detail.clone(),
+            ]]
+        }),
+    );
     page.held(held);
     page.section(
         "Examined and fine",
@@ -247,7 +259,7 @@ mod tests {
 
     fn drain(node: &str, replicas: usize) -> Report {
         let world = World::new(&format!("{node} b1")).taint(node).app("web", &format!("{node} ").repeat(replicas), "");
-        Report { plan: world.plan(&[(TAINTS, "")], ""), results: None }
+        Report::dry(world.plan(&[(TAINTS, "")], ""))
     }
 
     #[test]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
@@ -21,8 +21,9 @@ use crate::snapshot::{Kind, Objects, Readings};
 use crate::text::printable;
 
 /// The server is asked to end each watch after this long, so that a dead connection shows.
-const WATCH_TIME: Duration = Duration::from_secs(60);
-const WATCH_OVERTIME: Duration = Duration::from_secs(15);
+const WATCH_TIME: Duration = Duration::from_secs(15);
+/// How long it may then be silent, or take to begin the next.
+const WATCH_OVERTIME: Duration = Duration::from_secs(8);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
@@ -108,7 +109,8 @@ impl Follower {
                 Ok(()) => {
                     // A server that ends each watch at once is not asked again at once.
                     sleep_until(began + SHORTEST_PAUSE).await;
-                    self.watch().await
+                    let next = timeout(WATCH_OVERTIME, self.watch()).await;
+                    next.unwrap_or_else(|_| Err(self.stalled()))
                 }
                 Err(error) => Err(error),
             };
@@ -155,6 +157,10 @@ impl Follower {
         format!("watch {}", self.kind.resource())
     }
 
+    fn stalled(&self) -> Error {
+        self.client.transport(&std::io::Error::other(format!("the watch of {} has stalled", self.kind.resource())))
+    }
+
     async fn watch(&self) -> Result<Body, Error> {
         let (path, version, seconds) = (list::path(self.kind), path_segment(&self.version), WATCH_TIME.as_secs());
         let path =
@@ -170,8 +176,9 @@ impl Follower {
     async fn follow(&mut self, events: Body) -> Result<(), Error> {
         let bytes = StreamReader::new(events.into_data_stream().map_err(std::io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES));
-        let overdue = Instant::now() + WATCH_TIME + WATCH_OVERTIME;
-        while let Some(line) = timeout_at(overdue, lines.next()).await.map_err(|error| self.client.transport(&error))? {
+        let end = Instant::now() + WATCH_TIME;
+        let limit = || end.max(Instant::now()) + WATCH_OVERTIME;
+        while let Some(line) = timeout_at(limit(), lines.next()).await.map_err(|_| self.stalled())? {
             let line = line.map_err(|error| self.client.transport(&error))?;
             self.apply(&line).map_err(|cause| self.client.undecodable(&self.action(), &cause))?;
         }

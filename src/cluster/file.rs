@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::limits::{self, Meter};
 use super::{now, wire};
-use crate::snapshot::{Kind, Objects, Readings, Snapshot};
+use crate::snapshot::{History, Kind, Objects, Readings, Snapshot};
 
 const KIND: &str = "RebalancerSnapshot";
 const FORMAT_VERSION: u64 = 1;
@@ -32,6 +32,7 @@ pub(crate) enum Error {
 pub(crate) struct Saved {
     pub(super) taken_at: Timestamp,
     pub(super) usage: Readings,
+    pub(super) history: History,
     pub(super) lists: Vec<(Kind, Vec<String>)>,
 }
 
@@ -44,7 +45,8 @@ impl Saved {
             out,
             r#"{{"kind":"{KIND}","formatVersion":{FORMAT_VERSION},"takenAt":"{time:.0}","kinds":{kinds},"items":["#
         )?;
-        writeln!(out, "{}\n],\"usage\":{}}}", items.format(",\n"), serde_json::to_string(&self.usage)?)
+        writeln!(out, "{}\n],\"usage\":{},", items.format(",\n"), serde_json::to_string(&self.usage)?)?;
+        writeln!(out, "\"history\":{}}}", self.history.encode())
     }
 }
 
@@ -110,6 +112,10 @@ impl Loader<'_> {
         let written = header.get("usage").map(Readings::deserialize).transpose();
         if let Some(usage) = self.usage.take().or(written.map_err(|error| format!("usage: {error}"))?) {
             self.objects.measure(usage, time.as_second());
+        }
+        if let Some(history) = header.get("history") {
+            let history = History::decode(&history.to_string()).map_err(|error| format!("history: {error}"))?;
+            self.objects.history = history.judged_on(&self.objects, time.as_second());
         }
         let kinds = header.get("kinds").and_then(Value::as_array).into_iter().flatten();
         for kind in kinds.filter_map(|kind| kind.as_str()?.parse().ok()) {
@@ -246,9 +252,14 @@ mod tests {
         };
         let lists = Kind::VARIANTS.iter().map(|&kind| (kind, slim(kind))).collect();
         let mut text = Vec::new();
-        Saved { taken_at: Timestamp::from_second(NOW).unwrap(), usage: world.readings.clone(), lists }
-            .write(&mut text)
-            .unwrap();
+        Saved {
+            taken_at: Timestamp::from_second(NOW).unwrap(),
+            usage: world.readings.clone(),
+            history: History::default(),
+            lists,
+        }
+        .write(&mut text)
+        .unwrap();
         String::from_utf8(text).unwrap()
     }
 

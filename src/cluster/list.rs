@@ -55,6 +55,17 @@ async fn list<T: Send + 'static>(
     recency: Recency,
     convert: Convert<T>,
 ) -> Result<(Vec<T>, String), Error> {
+    list_at(client, kind, &format!("{}?", path(kind)), recency, convert).await
+}
+
+/// `target` is a path and the start of its query.
+pub(super) async fn list_at<T: Send + 'static>(
+    client: &Client,
+    kind: Kind,
+    target: &str,
+    recency: Recency,
+    convert: Convert<T>,
+) -> Result<(Vec<T>, String), Error> {
     let action = format!("list {}", kind.resource());
     let (mut items, mut token, mut failures, mut restarts) = (Vec::new(), String::new(), 0, 0);
     loop {
@@ -63,7 +74,7 @@ async fn list<T: Send + 'static>(
             Recency::Cached if token.is_empty() => "resourceVersion=0".to_owned(),
             _ => format!("continue={}", path_segment(&token)),
         };
-        let response = client.open_list(&format!("{}?limit={PAGE_SIZE}&{from}", path(kind))).await?;
+        let response = client.open_list(&format!("{target}limit={PAGE_SIZE}&{from}")).await?;
         if response.status() == StatusCode::OK {
             let is_protobuf = is_protobuf(response.headers());
             let page = download::parse(client, response.into_body(), move |bytes| {
@@ -167,6 +178,7 @@ async fn read_into(mut objects: Objects, client: &Client, usage: &UsagePlan) -> 
         objects.replace(kind, listing);
     }
     objects.measure(super::usage::read(client, usage).await, now());
+    objects.history = super::history::read(client).await.judged_on(&objects, now());
     Ok(Snapshot::new(objects, now()))
 }
 
@@ -178,6 +190,7 @@ pub(crate) async fn save(client: &Client, usage: &UsagePlan) -> Result<file::Sav
     let slices = slices.map(|items| (Kind::EndpointSlice, items));
     Ok(file::Saved {
         usage: super::usage::read(client, usage).await,
+        history: super::history::read(client).await,
         taken_at: jiff::Timestamp::now(),
         lists: lists.into_iter().map(|(kind, (items, _))| (kind, items)).chain(slices).collect(),
     })

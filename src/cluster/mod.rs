@@ -3,9 +3,11 @@
 mod bucket;
 mod cache;
 mod client;
+pub(crate) mod confirm;
 mod download;
 pub(crate) mod election;
 pub(crate) mod file;
+pub(crate) mod history;
 mod lease;
 mod limits;
 mod list;

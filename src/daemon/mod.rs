@@ -5,6 +5,7 @@ mod reload;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use itertools::Itertools;
 pub(crate) use reload::{Reloader, Source};
@@ -14,15 +15,20 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::election::{self, Election, Leadership};
+use crate::cluster::history::Store;
 use crate::cluster::{self, Access, Cache, Client, Rate};
-use crate::evict::{Api, Attempt, Bounds, Evictor, Fate};
+use crate::evict::{Api, Attempt, Bounds, Evictor, Fate, Followed};
 use crate::plan::{self, Eviction, Plan};
 use crate::policy::Policy;
 use crate::snapshot::Snapshot;
-use crate::telemetry::{Metrics, Readiness, ServeError, Server, Trace, Traces};
+use crate::telemetry::{Metrics, Pulse, Readiness, ServeError, Server, Trace, Traces};
 use crate::text::printable;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(90);
+/// An idle loop reads the stored history again after this long.
+const HISTORY_LIFE: Duration = Duration::from_secs(60);
+/// After a signal, the history may take this long to be saved.
+const LAST_SAVE_TIME: Duration = Duration::from_millis(1500);
 /// After a signal, the process ends by then whatever it is doing.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(8);
 
@@ -47,6 +53,15 @@ pub(crate) struct Report {
     /// Absent from a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<Vec<Attempt>>,
+    /// Likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacements: Option<Vec<Followed>>,
+}
+
+impl Report {
+    pub(crate) fn dry(plan: Plan) -> Self {
+        Self { plan, results: None, replacements: None }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,9 +97,10 @@ pub(crate) async fn run(
     }
     let starting = Daemon::start(&options, policy, &stop, print);
     let Some(mut daemon) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(()) };
+    let pulse = daemon.pulse.clone();
     let result = match options.interval {
-        None => daemon.cycle(began).await,
-        Some(interval) => daemon.repeat(interval, reloader).await,
+        None => pulse.beside(daemon.cycle(began)).await,
+        Some(interval) => pulse.beside(daemon.repeat(interval, reloader)).await,
     };
     // At once, so that none of them can use up the others' time to shut down.
     let resigning = OptionFuture::from(daemon.election.map(Election::resign));
@@ -99,7 +115,7 @@ async fn plan_once(options: &Options, policy: &Policy, print: Printer<'_>) -> Re
     let (plan, times) = timed_plan(&snapshot, &policy.config, &options.traces.cycle(true));
     options.metrics.record_plan(&plan, policy.config.steps.iter().zip(times));
     options.metrics.record_cycle(true, &[], began.elapsed(), cluster::now());
-    Ok(print(Report { plan, results: None })?)
+    Ok(print(Report::dry(plan))?)
 }
 
 async fn connect(options: &Options) -> Result<Client, Error> {
@@ -129,6 +145,8 @@ struct Daemon<'a> {
     policy: Policy,
     api: Api,
     evictor: Evictor,
+    history: Store,
+    pulse: Pulse,
     election: Option<Election>,
     metrics: Arc<Metrics>,
 }
@@ -141,8 +159,9 @@ impl<'a> Daemon<'a> {
         print: Printer<'a>,
     ) -> Result<Self, Error> {
         let (metrics, readiness) = (options.metrics.clone(), Readiness::default());
+        let pulse = Pulse::default();
         if let Some(server) = &options.server {
-            match server.start(&metrics, readiness.clone()).await {
+            match server.start(&metrics, readiness.clone(), pulse.clone()).await {
                 // One cycle is over before anything scrapes it.
                 Err(error) if options.interval.is_none() => tracing::warn!("{error}"),
                 result => result?,
@@ -158,7 +177,19 @@ impl<'a> Daemon<'a> {
         }
         readiness.get_or_init(|| Box::new(cache.probe()));
         let evictor = Evictor::new(policy.evictions_per_second, policy.eviction_burst);
-        Ok(Self { options, stop, print, policy, api: Api::new(client, cache), evictor, election, metrics })
+        let history = Store::new(&client, evictor.memory(), !options.dry_run);
+        Ok(Self {
+            options,
+            stop,
+            print,
+            policy,
+            api: Api::new(client, cache),
+            evictor,
+            history,
+            pulse,
+            election,
+            metrics,
+        })
     }
 
     fn leadership(&self) -> Leadership {
@@ -205,18 +236,22 @@ impl<'a> Daemon<'a> {
 
     async fn cycle(&mut self, began: Instant) -> Result<(), Error> {
         let trace = self.options.traces.cycle(self.options.dry_run);
-        self.plan_and_evict(began, &trace).await.inspect_err(|error| trace.fail(error))
+        let (pulse, due) = (self.pulse.clone(), began + deadline(self.options.deadline, self.options.interval));
+        pulse.expect_by(due, self.plan_and_evict(began, &trace)).await.inspect_err(|error| trace.fail(error))
     }
 
     async fn plan_and_evict(&mut self, began: Instant, trace: &Trace) -> Result<(), Error> {
-        if self.stop.run_until_cancelled(self.api.measure(&self.policy.usage)).await.is_none() {
+        let reading = futures::future::join(self.api.measure(&self.policy.usage), self.history.refresh(HISTORY_LIFE));
+        if self.stop.run_until_cancelled(reading).await.is_none() {
             return Ok(());
         }
+        self.evictor.look_back(&self.api, &self.policy.config);
         let Some(plan) = self.evictor.snapshot(&self.api).map(|snapshot| self.plan(&snapshot, trace)) else {
             self.metrics.record_cycle(false, &[], began.elapsed(), cluster::now());
             return Err(Error::Stale);
         };
         let results = if self.options.dry_run { None } else { Some(self.evict(&plan, began, trace).await) };
+        let replacements = self.conclude_following().await;
         let attempts = results.as_deref().unwrap_or_default();
         let verdict = judge(attempts);
         let fates = attempts.iter().map(|attempt| attempt.result).sorted().dedup_with_count();
@@ -224,8 +259,21 @@ impl<'a> Daemon<'a> {
         let kind = if self.options.dry_run { "dry run" } else { "cycle" };
         tracing::info!("{kind} done: {} planned{fates}, {} held back", plan.evictions.len(), plan.held.len());
         self.metrics.record_cycle(verdict.is_ok(), attempts, began.elapsed(), cluster::now());
-        (self.print)(Report { plan, results })?;
+        (self.print)(Report { plan, results, replacements })?;
         verdict
+    }
+
+    /// A dry run judges open moves too, so that its plan is the real one, and keeps that to itself.
+    async fn conclude_following(&mut self) -> Option<Vec<Followed>> {
+        let replacements = Some(self.evictor.take_replacements(cluster::now())).filter(|_| !self.options.dry_run);
+        let followed = replacements.as_deref().unwrap_or_default();
+        followed.iter().for_each(log_replacement);
+        self.metrics.record_replacements(followed, &self.evictor.memory().borrow(), cluster::now());
+        tokio::select! {
+            () = self.history.save() => {}
+            () = self.stop.cancelled().then(|()| sleep(LAST_SAVE_TIME)) => tracing::warn!("the history was not saved before the stop"),
+        }
+        replacements
     }
 
     fn plan(&self, snapshot: &Snapshot, trace: &Trace) -> Plan {
@@ -236,8 +284,14 @@ impl<'a> Daemon<'a> {
 
     async fn evict(&mut self, plan: &Plan, began: Instant, trace: &Trace) -> Vec<Attempt> {
         let deadline = deadline(self.options.deadline, self.options.interval);
-        let bounds = Bounds { began, deadline, stop: self.stop.clone(), leadership: self.leadership() };
-        let Self { policy, api, metrics, evictor, .. } = self;
+        // The next cycle of a loop follows replacements just as well.
+        let follow_for = self.options.interval.unwrap_or(deadline);
+        let bounds = Bounds { began, deadline, follow_for, stop: self.stop.clone(), leadership: self.leadership() };
+        if !plan.evictions.is_empty() {
+            // The recheck then knows of what another process has just learnt.
+            self.stop.run_until_cancelled(self.history.refresh(began.elapsed())).await;
+        }
+        let Self { policy, api, metrics, evictor, history, .. } = self;
         let mut listener = |eviction: &Eviction, attempt: &Attempt| {
             log(attempt);
             metrics.record_attempt(attempt, cluster::now());
@@ -245,7 +299,11 @@ impl<'a> Daemon<'a> {
                 api.announce(eviction, attempt.detail.as_deref());
             }
         };
-        evictor.carry_out(&trace.around(&*api), &policy.config, &plan.evictions, &bounds, &mut listener).await
+        let cluster = trace.around(&*api);
+        tokio::select! {
+            attempts = evictor.carry_out(&cluster, &policy.config, &plan.evictions, &bounds, &mut listener) => attempts,
+            never = history.keep_saving() => match never {},
+        }
     }
 }
 
@@ -273,6 +331,12 @@ fn log(attempt: &Attempt) {
         _ if attempt.is_error() => tracing::warn!("{line}"),
         _ => tracing::debug!("{line}"),
     }
+}
+
+fn log_replacement(followed: &Followed) {
+    let Followed { namespace, workload, strategy, detail, .. } = followed;
+    let line = printable(&format_args!("{workload} in {namespace} ({strategy}): {detail}"));
+    if followed.outcome.is_failure() { tracing::warn!("{line}") } else { tracing::info!("{line}") }
 }
 
 /// One pod's failure is not the cycle's, unless the role is to blame or nothing else got through.

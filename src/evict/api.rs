@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
 use super::{Cluster, Reply};
+use crate::cluster::confirm::{self, Query};
 use crate::cluster::{self, Cache, Client, Response, path_segment};
 use crate::model::Time;
 use crate::plan::{Eviction, Subject};
@@ -75,6 +76,10 @@ impl Cluster for Api {
 
     fn spare_requests(&self) -> usize {
         self.client.spare_requests()
+    }
+
+    async fn confirm(&self, query: &Query) -> Result<Objects, String> {
+        confirm::read(&self.client, query).await.map_err(|error| error.to_string())
     }
 
     async fn evict(&self, eviction: &Eviction, grace_seconds: Option<u32>) -> Reply {

@@ -1,17 +1,21 @@
 //! One cycle's evictions: rounds of recheck and request, until nothing is left to wait for.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::confirmation::{Answer, Confirmations, Question, WorkloadKey, workload_of};
 use super::ledger::Ledger;
-use super::{Attempt, Cluster, Evictor, Fate, Listener, Reply};
+use super::{Attempt, Cluster, Evictor, Fate, Listener, Reply, follower};
 use crate::cluster::election::Leadership;
 use crate::model::{Time, duration};
 use crate::plan::{self, Config, Eviction, Hold};
+use crate::snapshot::{Move, Objects, Snapshot};
 
 /// The shortest time between rounds.
 const TICK: Duration = Duration::from_millis(50);
@@ -22,11 +26,16 @@ const BUDGET_RETRY: Duration = Duration::from_secs(1);
 const LOST_REPLY_WAIT: Duration = Duration::from_secs(3);
 /// How long requests that are under way may take once the process is told to stop.
 const STOP_GRACE: Duration = Duration::from_secs(4);
+/// How long the check of a move holds while its workload is being confirmed.
+const CHECK_LIFE: Duration = Duration::from_secs(5);
+const SEVERAL_FAILURES: &str = "the cycle was stopped, because replacements failed in several workloads";
 
 /// When a cycle stops starting evictions.
 pub(crate) struct Bounds {
     pub began: Instant,
     pub deadline: Duration,
+    /// How long it may go on only to see what becomes of its replacements.
+    pub follow_for: Duration,
     pub stop: CancellationToken,
     pub leadership: Leadership,
 }
@@ -56,7 +65,13 @@ pub(super) struct Cycle<'a, C> {
     planned_at: Time,
     ledger: Ledger,
     waiting: Vec<Waiting>,
+    confirmations: Confirmations,
+    /// Moves that were found sound at that instant, and wait for their workload's read. Each has a token set aside.
+    confirming: BTreeMap<WorkloadKey, (Instant, Vec<Eviction>)>,
     under_way: Vec<Eviction>,
+    /// By the victim's UID, what the history gets if the eviction is accepted.
+    expected: HashMap<String, Move>,
+    awaits_replacements: bool,
     attempts: Vec<Attempt>,
     /// The server asked for a pause until then.
     throttled_until: Instant,
@@ -85,7 +100,11 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             planned_at: cluster.now(),
             ledger: Ledger::default(),
             waiting: waiting.collect(),
+            confirmations: Confirmations::default(),
+            confirming: BTreeMap::new(),
             under_way: Vec::new(),
+            expected: HashMap::default(),
+            awaits_replacements: false,
             attempts: Vec::new(),
             throttled_until: now,
             idle: None,
@@ -94,25 +113,31 @@ impl<'a, C: Cluster> Cycle<'a, C> {
     }
 
     pub(super) async fn run(mut self, bounds: &Bounds) -> Vec<Attempt> {
-        let mut requests = FuturesUnordered::new();
+        let (cluster, grace) = (self.cluster, self.config.grace_period_seconds);
+        let (mut reads, mut requests) = (FuturesUnordered::new(), FuturesUnordered::new());
         let mut next_round = Instant::now();
-        let deadline = bounds.began + bounds.deadline;
-        while !requests.is_empty()
-            || (!self.waiting.is_empty() && Instant::now() < deadline && !self.is_interrupted(bounds))
-        {
-            tokio::select! {
+        while !requests.is_empty() || (self.has_work(bounds) && self.may_evict(bounds)) {
+            let cleared = tokio::select! {
                 biased;
                 () = bounds.stop.cancelled() => break,
-                Some((eviction, reply)) = requests.next() => self.settle(eviction, reply),
+                Some((eviction, reply)) = requests.next() => {
+                    self.settle(eviction, reply);
+                    continue;
+                }
+                Some((workload, question, answer)) = reads.next() => self.conclude(&workload, question, answer, bounds),
                 () = sleep_until(next_round) => {
                     let began = Instant::now();
-                    if began < deadline {
-                        let (due, grace) = (self.round(bounds), self.config.grace_period_seconds);
-                        requests.extend(due.into_iter().map(|eviction| request(self.cluster, eviction, grace)));
-                    }
+                    let (cleared, questions) = self.round(bounds);
+                    reads.extend(questions.into_iter().map(|(workload, question)| read(cluster, workload, question)));
                     // On a large cluster, leave the watches as much time as the round took.
                     next_round = Instant::now() + TICK.max(began.elapsed());
+                    cleared
                 }
+            };
+            for eviction in cleared {
+                self.evictor.bucket.take();
+                self.under_way.push(eviction.clone());
+                requests.push(request(cluster, eviction, grace));
             }
         }
         let last_replies = async {
@@ -125,48 +150,90 @@ impl<'a, C: Cluster> Cycle<'a, C> {
                 self.end(&eviction, Attempt::not_evicted(&eviction, Fate::Failed, "no answer came before the stop"));
             }
         }
+        for (_, evictions) in std::mem::take(&mut self.confirming).into_values() {
+            self.put_back(evictions, Some("the read that confirms its workload was not answered"));
+        }
         self.defer_the_rest(bounds);
         self.attempts
     }
 
-    fn is_interrupted(&mut self, bounds: &Bounds) -> bool {
-        self.interruption = self.interruption.or_else(|| bounds.interruption());
-        self.interruption.is_some()
+    fn has_work(&self, bounds: &Bounds) -> bool {
+        !self.waiting.is_empty()
+            || !self.confirming.is_empty()
+            || (self.awaits_replacements && bounds.began.elapsed() < bounds.follow_for)
     }
 
-    /// Returns the evictions to request now, and ends those that there is no point in waiting for.
-    fn round(&mut self, bounds: &Bounds) -> Vec<Eviction> {
-        let (now, tokens) = (Instant::now(), self.evictor.bucket.available().min(self.cluster.spare_requests()));
-        if tokens == 0 || now < self.throttled_until || self.waiting.iter().all(|waiting| waiting.not_before > now) {
-            return Vec::new();
+    fn may_evict(&mut self, bounds: &Bounds) -> bool {
+        let is_failing = self.evictor.follower.has_several_failures().then_some(SEVERAL_FAILURES);
+        if self.interruption.is_none() && is_failing.is_some() {
+            tracing::warn!("{SEVERAL_FAILURES}");
         }
-        let Some(objects) = self.evictor.objects(self.cluster) else {
+        self.interruption = self.interruption.or_else(|| bounds.interruption()).or(is_failing);
+        self.interruption.is_none() && bounds.began.elapsed() < bounds.deadline
+    }
+
+    /// Returns the evictions to request now, and the reads that have to come before others.
+    fn round(&mut self, bounds: &Bounds) -> (Vec<Eviction>, Vec<(WorkloadKey, Question)>) {
+        let Some(objects) = self.cluster.objects() else {
             for Waiting { eviction, blocked, .. } in &mut self.waiting {
                 *blocked =
                     Some(Attempt::not_evicted(eviction, Fate::Deferred, "the view of the cluster is out of date"));
             }
-            return Vec::new();
+            self.awaits_replacements = false;
+            return Default::default();
         };
-        if self.idle.is_some_and(|(revision, since)| revision == objects.revision && now < since + IDLE_ROUND) {
-            return Vec::new();
+        // On the same view as the recheck, which must not see a replacement that has not been judged.
+        if self.evictor.follower.look(&objects, self.config, self.cluster.now()) {
+            self.idle = None;
         }
-        let revision = objects.revision;
+        self.awaits_replacements = self.evictor.follower.is_worth_waiting(&objects, self.cluster.now());
+        self.confirmations.catch_up(&objects);
+        let Some((snapshot, evictions)) = self.recheck(objects, bounds) else { return Default::default() };
+        let (mut cleared, mut questions) = (Vec::new(), Vec::new());
+        for eviction in evictions {
+            if let Some(expected) = follower::expect(&eviction, &snapshot.objects, snapshot.now) {
+                self.expected.insert(expected.uid.clone(), expected);
+            }
+            if self.confirmations.is_confirmed(&eviction) {
+                cleared.push(eviction);
+                continue;
+            }
+            let (_, group) = self.confirming.entry(workload_of(&eviction)).or_insert_with(|| {
+                self.confirmations.begin(&eviction);
+                questions.push((workload_of(&eviction), Question::about(&eviction, &snapshot)));
+                (Instant::now(), Vec::new())
+            });
+            group.push(eviction);
+        }
+        (cleared, questions)
+    }
+
+    /// Returns the moves that are sound now, and ends those that there is no point in waiting for.
+    fn recheck(&mut self, objects: Objects, bounds: &Bounds) -> Option<(Snapshot, Vec<Eviction>)> {
+        let promised: usize = self.confirming.values().map(|(_, evictions)| evictions.len()).sum();
+        let tokens = self.evictor.bucket.available().min(self.cluster.spare_requests()).saturating_sub(promised);
+        let (now, revision) = (Instant::now(), objects.revision);
+        let is_idle = self.idle.is_some_and(|(known, since)| known == revision && now < since + IDLE_ROUND);
+        if tokens == 0 || is_idle || now < self.throttled_until || !self.may_evict(bounds) {
+            return None;
+        }
+        let is_due = |waiting: &Waiting| waiting.not_before <= now && !self.confirmations.is_pending(&waiting.eviction);
+        let (due, later): (Vec<_>, Vec<_>) = std::mem::take(&mut self.waiting).into_iter().partition(is_due);
+        self.waiting = later;
+        if due.is_empty() {
+            return None;
+        }
+        let objects = self.evictor.correct(objects, self.cluster.now());
         let snapshot = self.ledger.snapshot(objects, self.cluster.now());
-        let (due, later): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.waiting).into_iter().partition(|waiting| waiting.not_before <= now);
         let recheck =
             plan::recheck(&snapshot, self.config, due.iter().map(|waiting| &waiting.eviction), self.planned_at, tokens);
-        self.waiting = later;
-        // Here, because a recheck can take long.
-        if self.is_interrupted(bounds) {
+        // Again, because a recheck can take long.
+        if !self.may_evict(bounds) {
             self.waiting.extend(due);
-            return Vec::new();
+            return None;
         }
-        for eviction in &recheck.evictions {
-            self.evictor.bucket.take();
-            self.ledger.enter(eviction, &snapshot);
-            self.under_way.push(eviction.clone());
-        }
+        // What is held may be waiting for these, so they count before its fate is decided.
+        recheck.evictions.iter().for_each(|eviction| self.ledger.enter(eviction, &snapshot));
         let mut in_need_of_room = Vec::new();
         for waiting in due {
             let victim = &waiting.eviction.victim;
@@ -184,7 +251,35 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         let will_shift = self.ledger.is_shifting() || !self.waiting.is_empty();
         in_need_of_room.into_iter().for_each(|(waiting, hold)| self.wait_or_end(waiting, Some(hold), will_shift));
         self.idle = recheck.evictions.is_empty().then_some((revision, now));
-        recheck.evictions
+        Some((snapshot, recheck.evictions))
+    }
+
+    /// Returns the evictions that the answer lets go ahead.
+    fn conclude(
+        &mut self,
+        workload: &WorkloadKey,
+        question: Question,
+        answer: Answer,
+        bounds: &Bounds,
+    ) -> Vec<Eviction> {
+        let Some((checked_at, evictions)) = self.confirming.remove(workload) else { return Vec::new() };
+        let verdict = self.confirmations.conclude(workload, question, answer);
+        let is_current = checked_at.elapsed() < CHECK_LIFE && self.cluster.objects().is_some();
+        if verdict.is_ok() && is_current && Instant::now() >= self.throttled_until && self.may_evict(bounds) {
+            return evictions;
+        }
+        self.put_back(evictions, verdict.err().as_deref());
+        Vec::new()
+    }
+
+    /// They were not requested after all, and need another check.
+    fn put_back(&mut self, evictions: Vec<Eviction>, cause: Option<&str>) {
+        self.idle = None;
+        for eviction in evictions {
+            self.ledger.withdraw(&eviction.victim);
+            let blocked = cause.map(|cause| Attempt::not_evicted(&eviction, Fate::Deferred, cause));
+            self.waiting.push(Waiting { eviction, not_before: Instant::now(), blocked });
+        }
     }
 
     /// Waits only for this cycle's own evictions. Nothing else is known to clear up in time.
@@ -201,6 +296,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             Some(hold @ (Hold::Budget(_) | Hold::BudgetSpent(_))) => {
                 (ledger.charges(eviction), Attempt::held(eviction, Fate::Deferred, hold))
             }
+            Some(hold) if hold.passes_with_time() => (false, Attempt::held(eviction, Fate::Deferred, hold)),
             Some(hold) => (will_shift, Attempt::held(eviction, Fate::Skipped, hold)),
         };
         if may_clear {
@@ -213,6 +309,14 @@ impl<'a, C: Cluster> Cycle<'a, C> {
     fn settle(&mut self, eviction: Eviction, reply: Reply) {
         self.under_way.retain(|other| other.victim.uid != eviction.victim.uid);
         self.idle = None;
+        if let (Some(made), Reply::Accepted) = (self.expected.remove(&*eviction.victim.uid), &reply) {
+            self.evictor.follower.record(&eviction, made);
+            self.awaits_replacements = true;
+        }
+        // The pod may be gone all the same, on a watch that has stalled.
+        if matches!(reply, Reply::Lost(_)) {
+            self.confirmations.revoke(&eviction);
+        }
         match reply {
             // Whoever removed it, its workload is now a replica short.
             Reply::Accepted | Reply::Gone => self.evictor.unseen.push(eviction.clone()),
@@ -274,6 +378,11 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         (self.listener)(eviction, &attempt);
         self.attempts.push(attempt);
     }
+}
+
+async fn read(cluster: &impl Cluster, workload: WorkloadKey, question: Question) -> (WorkloadKey, Question, Answer) {
+    let answer = cluster.confirm(&question.query).await;
+    (workload, question, answer)
 }
 
 /// A request without a clear answer is never repeated. The watch tells whether it took effect.

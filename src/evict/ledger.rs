@@ -10,12 +10,16 @@ use std::time::Duration;
 use foldhash::HashSet;
 use tokio::time::Instant;
 
-use crate::model::{Name, Owner, Phase, Pod, Shared, Time};
+use crate::model::{Name, Owner, Phase, Pod, Shared, Spec, Time};
 use crate::plan::{Eviction, Outcome};
 use crate::snapshot::{Key, Kind, Object, Objects, Snapshot};
 
 /// How long a budget's status may take to show that a replacement is ready.
 const BUDGET_LAG: Duration = Duration::from_secs(5);
+/// How long after the old pods are gone a replacement may still be expected to get a node.
+const SCHEDULING_PATIENCE: Duration = Duration::from_secs(35);
+/// The same, for one that waits for an autoscaler.
+const AUTOSCALER_PATIENCE: Duration = Duration::from_secs(600);
 
 /// The evictions from one controller.
 struct Flight {
@@ -25,6 +29,8 @@ struct Flight {
     /// Never empty.
     evictions: Vec<Eviction>,
     stage: Stage,
+    /// Since when nothing of ours has kept a replacement from getting a node.
+    unhindered_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -36,6 +42,8 @@ enum Stage {
     /// A replacement is not ready yet.
     Starting,
     Settled(Instant),
+    /// A replacement is long overdue. It still counts against the pace, and nothing waits for it.
+    Stalled,
 }
 
 /// Keyed by namespace and controller.
@@ -61,6 +69,7 @@ impl Ledger {
                 began: snapshot.now,
                 evictions: Vec::new(),
                 stage: Stage::Scheduling,
+                unhindered_since: None,
             }
         });
         flight.evictions.push(eviction.clone());
@@ -79,9 +88,14 @@ impl Ledger {
     /// The cluster with every evicted pod terminating and every awaited replacement pending.
     pub(super) fn snapshot(&mut self, mut objects: Objects, now: Time) -> Snapshot {
         let mut expected = Vec::new();
-        for ((namespace, owner), flight) in &mut self.0 {
-            let replicas: Vec<&Pod> = objects.pods_in(namespace).filter(|pod| pod.owner == *owner).collect();
-            expected.extend(flight.advance(&replicas, &objects, now));
+        let controller =
+            |(namespace, owner): &(Name, Option<Shared<Owner>>)| Some((namespace.clone(), owner.as_deref()?.clone()));
+        let replicas = objects.replicas_of(self.0.keys().filter_map(controller));
+        for (key, flight) in &mut self.0 {
+            let controller = controller(key);
+            let wanted = controller.as_ref().and_then(|(namespace, owner)| objects.wanted_replicas(namespace, owner));
+            let replicas = controller.and_then(|own| replicas.get(&own)).map_or(&[][..], Vec::as_slice);
+            expected.extend(flight.advance(replicas, wanted, &objects, now));
         }
         for eviction in self.0.values().flat_map(|flight| &flight.evictions) {
             eviction.assume(&mut objects, now);
@@ -100,6 +114,7 @@ impl Ledger {
         let under_budget = self.in_namespace(eviction).filter(|flight| flight.evictions.iter().any(shares_budget));
         under_budget.chain(self.of_workload(eviction)).any(|flight| match flight.stage {
             Stage::Settled(since) => since.elapsed() < BUDGET_LAG,
+            Stage::Stalled => false,
             _ => true,
         })
     }
@@ -129,17 +144,36 @@ impl Ledger {
 
 impl Flight {
     /// Updates the stage, and returns stand-ins for the replacements that do not exist yet.
-    fn advance(&mut self, replicas: &[&Pod], objects: &Objects, now: Time) -> Vec<Pod> {
+    fn advance(&mut self, replicas: &[&Pod], wanted: Option<usize>, objects: &Objects, now: Time) -> Vec<Pod> {
         let has_arrived = |pod: &Pod| pod.is_live() || (pod.phase == Phase::Succeeded && pod.created >= self.began);
         let arrivals: Vec<&&Pod> =
             replicas.iter().filter(|pod| !self.known.contains(&pod.uid) && has_arrived(pod)).collect();
         let awaited =
             self.evictions.iter().filter(|own| own.landing.outcome != Outcome::NotReplaced).skip(arrivals.len());
-        let stand_ins: Vec<Pod> = awaited.map(|own| replacement_of(own, now)).collect();
-        let is_victim = |pod: &Pod| self.evictions.iter().any(|own| own.victim.uid == pod.uid);
-        self.stage = if !stand_ins.is_empty() || arrivals.iter().any(|pod| pod.node.is_none()) {
+        let victims: HashSet<&str> = self.evictions.iter().map(|own| &*own.victim.uid).collect();
+        // A controller that was scaled down meanwhile replaces nothing.
+        let staying = replicas.iter().filter(|pod| pod.is_live() && !victims.contains(&*pod.uid)).count();
+        let lacking = wanted.map_or(usize::MAX, |wanted| wanted.saturating_sub(staying));
+        let mut stand_ins: Vec<Pod> = awaited.take(lacking).map(|own| replacement_of(own, now)).collect();
+        let is_leaving = self.evictions.iter().any(|own| {
+            matches!(objects.get(Kind::Pod, &Key::new(&own.victim.namespace, &own.victim.name)),
+                Some(Object::Pod(pod)) if pod.uid == own.victim.uid && !pod.is_finished() && objects.has_kubelet(pod))
+        });
+        let is_scheduling = !stand_ins.is_empty() || arrivals.iter().any(|pod| pod.node.is_none());
+        self.unhindered_since =
+            (is_scheduling && !is_leaving).then(|| self.unhindered_since.unwrap_or_else(Instant::now));
+        let awaits_a_node =
+            stand_ins.is_empty() && self.evictions.iter().any(|own| own.landing.outcome == Outcome::Pending);
+        let patience = if awaits_a_node { AUTOSCALER_PATIENCE } else { SCHEDULING_PATIENCE };
+        self.stage = if self.unhindered_since.is_some_and(|since| since.elapsed() >= patience) {
+            // So that they hold no room that other moves could use.
+            stand_ins
+                .iter_mut()
+                .for_each(|pod| (pod.nominated, pod.spec) = (None, Spec { gated: true, ..(*pod.spec).clone() }.into()));
+            Stage::Stalled
+        } else if is_scheduling {
             Stage::Scheduling
-        } else if replicas.iter().any(|pod| is_victim(pod) && !pod.is_finished() && objects.has_kubelet(pod)) {
+        } else if is_leaving {
             Stage::Leaving
         } else if arrivals.iter().any(|pod| pod.is_live() && !pod.ready) {
             Stage::Starting

@@ -3,7 +3,9 @@
 
 mod api;
 mod attempt;
+mod confirmation;
 mod cycle;
+mod follower;
 mod ledger;
 mod migrations;
 #[cfg(test)]
@@ -15,8 +17,12 @@ pub(crate) use api::Api;
 pub(crate) use attempt::{Attempt, Fate};
 pub(crate) use cycle::Bounds;
 use cycle::Cycle;
+pub(crate) use follower::Followed;
+use follower::Follower;
 use migrations::Migrations;
 
+use crate::cluster::confirm::Query;
+use crate::cluster::history::Memory;
 use crate::cluster::{Bucket, Rate};
 use crate::model::Time;
 use crate::plan::{Config, Eviction};
@@ -29,6 +35,8 @@ pub(crate) trait Cluster {
     fn now(&self) -> Time;
     /// How many requests can be sent without delay.
     fn spare_requests(&self) -> usize;
+    /// A consistent read. The error is for people.
+    async fn confirm(&self, query: &Query) -> Result<Objects, String>;
     async fn evict(&self, eviction: &Eviction, grace_seconds: Option<u32>) -> Reply;
 }
 
@@ -60,28 +68,52 @@ pub(crate) struct Evictor {
     /// Evictions that the watch does not show yet.
     unseen: Vec<Eviction>,
     migrations: Migrations,
+    follower: Follower,
 }
 
 impl Evictor {
     pub(crate) fn new(per_second: f64, burst: u32) -> Self {
-        Self { bucket: Bucket::full(Rate { per_second, burst }), unseen: Vec::new(), migrations: Migrations::default() }
+        Self {
+            bucket: Bucket::full(Rate { per_second, burst }),
+            unseen: Vec::new(),
+            migrations: Migrations::default(),
+            follower: Follower::default(),
+        }
     }
 
     pub(crate) fn set_rate(&mut self, per_second: f64, burst: u32) {
         self.bucket.set_rate(Rate { per_second, burst });
     }
 
-    /// The cluster to plan on. `None` while the data is out of date.
-    pub(crate) fn snapshot(&mut self, cluster: &impl Cluster) -> Option<Snapshot> {
-        Some(Snapshot::new(self.objects(cluster)?, cluster.now()))
+    /// The history that it keeps, for whoever loads and stores that.
+    pub(crate) fn memory(&self) -> Memory {
+        self.follower.memory.clone()
     }
 
-    fn objects(&mut self, cluster: &impl Cluster) -> Option<Objects> {
-        let mut objects = cluster.objects()?;
+    /// Judges the replacements that earlier cycles left open.
+    pub(crate) fn look_back(&mut self, cluster: &impl Cluster, config: &Config) {
+        if let Some(objects) = cluster.objects() {
+            self.follower.look(&objects, config, cluster.now());
+        }
+    }
+
+    /// Ends a cycle: the replacements that it has judged, and those of its own evictions that it could not.
+    pub(crate) fn take_replacements(&mut self, now: Time) -> Vec<Followed> {
+        self.follower.report(now)
+    }
+
+    /// The cluster to plan on. `None` while the data is out of date.
+    pub(crate) fn snapshot(&mut self, cluster: &impl Cluster) -> Option<Snapshot> {
+        Some(Snapshot::new(self.correct(cluster.objects()?, cluster.now()), cluster.now()))
+    }
+
+    /// Adds what this process knows and the watch does not.
+    fn correct(&mut self, mut objects: Objects, now: Time) -> Objects {
+        objects.history = self.follower.history();
         self.unseen.retain(|eviction| objects.has_running(&eviction.victim));
-        self.unseen.iter().for_each(|eviction| eviction.assume(&mut objects, cluster.now()));
+        self.unseen.iter().for_each(|eviction| eviction.assume(&mut objects, now));
         self.migrations.mark(&mut objects);
-        Some(objects)
+        objects
     }
 
     /// Returns one attempt for each planned eviction, in the order in which they ended.

@@ -1,6 +1,6 @@
 //! A node.
 
-use super::{Labels, Name, Resources, Taint};
+use super::{Labels, Name, Resources, Taint, Time};
 
 /// The taints by which cluster-autoscaler and Karpenter mark a node that they mean to remove.
 const REMOVAL_TAINTS: [&str; 4] = [
@@ -19,6 +19,7 @@ pub struct Node {
     pub(crate) taints: Vec<Taint>,
     pub(crate) cordoned: bool,
     pub(crate) ready: bool,
+    pub(crate) ready_changed: Option<Time>,
     pub(crate) deleting: bool,
     pub(crate) capacity: Resources,
     pub(crate) allocatable: Resources,

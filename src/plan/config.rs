@@ -1,5 +1,7 @@
 //! What a policy compiles to.
 
+use std::time::Duration;
+
 use wildmatch::WildMatch;
 
 use super::{Goal, OwnPod, Protections, Strategy, Window};
@@ -23,6 +25,7 @@ pub(crate) struct Config {
     pub allow_pending_replacements: bool,
     pub allow_unknown_landings: bool,
     pub min_landing_odds: f64,
+    pub min_node_ready_age: Duration,
     pub schedulers: Profiles,
     /// Evictions are allowed at any time if there are none.
     pub windows: Vec<Window>,

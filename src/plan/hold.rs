@@ -2,6 +2,7 @@
 
 use crate::model::Name;
 use crate::scheduler::Unknown;
+use crate::snapshot::{BackOff, Sequel};
 
 /// The variant names are public: they are the `cause` in JSON and the `reason` in metrics.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -62,6 +63,14 @@ pub(crate) enum Hold {
     NodeNotReady,
     #[error("it runs to completion, and its work would be lost")]
     RunsToCompletion,
+    #[error("its workload is {0}")]
+    WorkloadBackedOff(BackOff),
+    #[error("the strategy is {0}")]
+    StrategyBackedOff(BackOff),
+    #[error("the cluster is sick: {unready} of {all} nodes went unready in the last five minutes")]
+    SickCluster { unready: usize, all: usize },
+    #[error("node {node} has been ready for less than {age}, and is no reason for a move yet")]
+    FreshNode { node: Name, age: String },
     #[error("its workload is rolling out")]
     RollingOut,
     #[error("disruption budget {0} allows no disruption although its pods are healthy")]
@@ -146,6 +155,14 @@ impl Hold {
             Self::TotalLimit(_) => "maxNoOfPodsToEvictTotal",
             Self::UnknownLanding(_) => "allowUnknownLandings: true",
             Self::NoLanding(_) => "allowPendingReplacements: true, if an autoscaler would add a node for it",
+            Self::WorkloadBackedOff(back_off) | Self::StrategyBackedOff(back_off) => match back_off.outcome {
+                Sequel::CameBack => {
+                    "--scheduler-config, if the scheduler is not configured as assumed; deleting the ConfigMap \
+                     rebalancer-history ends all back-offs"
+                }
+                _ => "deleting the ConfigMap rebalancer-history ends all back-offs",
+            },
+            Self::FreshNode { .. } => "minNodeReadyAge",
             Self::LowOdds(_) => "minLandingOdds",
             Self::NotEvictable => "evictableNamespaces",
             Self::OutsideWindow => "evictionWindows",
@@ -157,6 +174,7 @@ impl Hold {
             | Self::Contested
             | Self::NeighbourStays(_)
             | Self::NodeNotReady
+            | Self::SickCluster { .. }
             | Self::RollingOut
             | Self::UnreadableBudget(_)
             | Self::LastReadyReplica
@@ -168,6 +186,14 @@ impl Hold {
             | Self::Conflict { .. } => return None,
         };
         Some(setting.to_owned())
+    }
+
+    /// Whether it only puts the move off.
+    pub(crate) fn passes_with_time(&self) -> bool {
+        matches!(
+            self,
+            Self::WorkloadBackedOff(_) | Self::StrategyBackedOff(_) | Self::SickCluster { .. } | Self::FreshNode { .. }
+        )
     }
 
     /// Whether it rests on where other pods are, and so may pass once those have moved.

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
+use super::caution::Caution;
 use super::hold::{Hold, hold_if};
 use super::report::{Landing, Outcome};
 use super::{Config, Cost, Goal, Step};
@@ -19,6 +20,7 @@ const MOST_NAMED_LANDINGS: usize = 5;
 #[derive(Clone, Copy)]
 pub(super) struct Proposal<'a> {
     pub config: &'a Config,
+    pub caution: Caution,
     pub step: &'a Step,
     pub goal: Goal,
     pub pod: PodId,
@@ -153,6 +155,8 @@ impl<'a> Judge<'a> {
         if let Some((node, objection)) = likely.iter().find_map(|&(node, _)| Some((node, self.objection(node)?))) {
             return Err(self.hold(node, objection));
         }
+        let good = known().map(|&(node, _)| node).filter(|&node| self.objection(node).is_none());
+        self.proposal.caution.check_destinations(snapshot, self.proposal.goal, &self.own, good)?;
         let sample = profile.sample_size(snapshot.nodes().len());
         if scores_are_known && feasible.len() > sample {
             self.check_odds(sample, top)?;

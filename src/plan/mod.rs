@@ -2,6 +2,7 @@
 
 mod allowance;
 pub(crate) mod balance;
+mod caution;
 mod config;
 mod emptying;
 mod hints;
@@ -22,6 +23,7 @@ mod window;
 use std::mem::take;
 
 pub(crate) use balance::Balance;
+pub(crate) use caution::is_no_better;
 pub(crate) use config::{Config, Limits, Pace, Step};
 use foldhash::HashMap;
 pub(crate) use hold::Hold;
@@ -76,7 +78,8 @@ fn conclude(planner: &mut Planner<'_>, observer: Observer<'_>) -> Plan {
     let schedulers = moved().chain(planner.held.keys().copied()).map(|pod| &snapshot.pod(pod).spec.scheduler);
     let assumptions = schedulers.unique().sorted().map(|scheduler| config.schedulers.assumption(scheduler));
     let assumptions = assumptions.chain(config.schedulers.packing_assumption().filter(|_| planner.has_assumed_packing));
-    let notes = gaps(snapshot, config).into_iter().chain(assumptions).chain(planner.notes.iter().cloned().unique());
+    let cautions = planner.caution.notes(snapshot, config).into_iter();
+    let notes = cautions.chain(gaps(snapshot, config)).chain(assumptions).chain(planner.notes.iter().cloned().unique());
     Plan {
         format_version: report::FORMAT_VERSION,
         balance: balance.collect(),

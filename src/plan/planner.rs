@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::allowance::Allowance;
+use super::caution::Caution;
 use super::hold::{Hold, hold_if};
 use super::inquiry::Inquiry;
 use super::landing::{self, Proposal};
@@ -44,6 +45,7 @@ pub struct Planner<'a> {
     pub(super) config: &'a Config,
     pub(super) scheduler: Scheduler<'a>,
     pub(super) allowance: Allowance<'a>,
+    pub(super) caution: Caution,
     pub(super) narrowing: Option<Narrowing>,
     moved: FixedBitSet,
     /// How many pods each step has taken from each node.
@@ -73,6 +75,7 @@ impl<'a> Planner<'a> {
             snapshot,
             config,
             scheduler,
+            caution: Caution::new(snapshot, config),
             allowance: Allowance::new(snapshot, config, narrowing.is_some()),
             narrowing,
             has_assumed_packing: false,
@@ -270,11 +273,12 @@ impl<'a> Planner<'a> {
         let (snapshot, config, goal, pod) = (self.snapshot, self.config, self.goal(), self.snapshot.pod(id));
         hold_if(goal > Goal::Restart && !snapshot.node(origin).ready, || Hold::NodeNotReady)?;
         let loses_work = pod.spec.runs_to_completion && !pod.marks.evict && !config.migrates(pod);
-        hold_if(goal.is_optional() && loses_work, || Hold::RunsToCompletion)
+        hold_if(goal.is_optional() && loses_work, || Hold::RunsToCompletion)?;
+        self.check_caution(id, origin)
     }
 
     pub(super) fn proposal(&self, pod: PodId, origin: NodeId) -> Proposal<'a> {
-        Proposal { config: self.config, step: self.step(), goal: self.goal(), pod, origin }
+        Proposal { config: self.config, caution: self.caution, step: self.step(), goal: self.goal(), pod, origin }
     }
 
     fn judge(&mut self, id: PodId, origin: NodeId) -> Result<(Landing, Option<NodeId>), Hold> {
@@ -314,7 +318,7 @@ impl<'a> Planner<'a> {
             downtime: victim.is_ready() && !self.config.migrates(&victim) && self.allowance.health(pod).ready == 1,
             budget: self.allowance.budget(pod).ok().flatten().map(|budget| budget.name.to_string()),
             step: self.running.0,
-
+            no_better_nodes: self.no_better_nodes(pod, origin),
             victim,
         };
         self.record(pod, origin, &eviction.subject, None);

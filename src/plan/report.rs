@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Balance, Goal, Hold};
-use crate::model::Pod;
+use crate::model::{Name, Pod};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -51,7 +51,9 @@ pub(crate) struct Eviction {
     pub background: bool,
     #[serde(skip)]
     pub step: usize,
-
+    /// Where its replacement would gain nothing. Only a recheck works that out.
+    #[serde(skip)]
+    pub no_better_nodes: Option<Arc<[Name]>>,
     #[serde(skip)]
     pub victim: Arc<Pod>,
 }

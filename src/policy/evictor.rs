@@ -45,7 +45,7 @@ struct Threshold {
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
-struct Age(#[schemars(with = "String")] Duration);
+pub(super) struct Age(#[schemars(with = "String")] pub Duration);
 
 impl TryFrom<String> for Age {
     type Error = String;

@@ -1,6 +1,7 @@
 //! The top-level keys of a policy.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::{self, IgnoredAny};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
 use super::Policy;
+use super::evictor::Age;
 use super::nodes::{NodeGroups, NodeRoles};
 use super::providers::{Collector, Provider, UsagePlan};
 use super::window::Window;
@@ -57,6 +59,8 @@ pub(super) struct Settings {
     allow_unknown_landings: bool,
     /// The chance of a better landing that a move needs where the scheduler samples; 0.9 by default.
     min_landing_odds: Option<Odds>,
+    /// How long a node must have been ready to be the reason for a Spread or Improve move; "2m" by default.
+    min_node_ready_age: Option<Age>,
     /// 5 by default.
     evictions_per_second: Option<Rate>,
     /// 5 by default.
@@ -70,7 +74,7 @@ pub(super) struct Settings {
 }
 
 /// The keys that upstream does not have.
-pub(super) const OWN_KEYS: [&str; 11] = [
+pub(super) const OWN_KEYS: [&str; 12] = [
     "nodeRoles",
     "nodeGroups",
     "disposableVolumes",
@@ -78,6 +82,7 @@ pub(super) const OWN_KEYS: [&str; 11] = [
     "allowPendingReplacements",
     "allowUnknownLandings",
     "minLandingOdds",
+    "minNodeReadyAge",
     "evictionsPerSecond",
     "evictionBurst",
     "maxUnavailablePerWorkload",
@@ -104,6 +109,7 @@ impl Settings {
             allow_pending_replacements: self.allow_pending_replacements,
             allow_unknown_landings: self.allow_unknown_landings,
             min_landing_odds: self.min_landing_odds.map_or(0.9, |odds| odds.0),
+            min_node_ready_age: self.min_node_ready_age.map_or(Duration::from_secs(120), |age| age.0),
             schedulers: Profiles::default(),
             windows: self.eviction_windows.into_iter().flat_map(|windows| windows.0).map(Into::into).collect(),
             background_evictions: false,

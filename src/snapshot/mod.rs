@@ -4,6 +4,7 @@
 //! Everything downstream iterates by number, which is why a plan does not depend on input order.
 
 mod groups;
+mod history;
 mod objects;
 mod selector_index;
 mod service_spread;
@@ -18,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 pub(crate) use groups::Peers;
+pub(crate) use history::{BackOff, History, Move, SEVERAL, Sequel};
 pub(crate) use objects::{Key, Kind, Listing, Object, Objects, Unreadable};
 pub(crate) use selector_index::SelectorIndex;
 pub(crate) use service_spread::ServiceSpread;

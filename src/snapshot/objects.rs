@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Readings, Usage};
+use super::{History, Readings, Usage};
 use crate::model::{Budget, Claim, Controller, EndpointSlice, Labels, Name, Node, Pod, Service, Time, Volume};
 
 /// The kinds that are read. Snapshot files hold these names, which are the API's.
@@ -127,6 +127,7 @@ pub(crate) struct Objects {
     /// Rises with every change.
     pub revision: u64,
     pub usage: Arc<Usage>,
+    pub history: Arc<History>,
 }
 
 impl Objects {

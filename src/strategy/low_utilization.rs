@@ -126,7 +126,9 @@ impl LowUtilization {
         let (snapshot, layout, gauge) = (planner.snapshot(), planner.layout(), self.gauge());
         let nodes = layout.examined_ready_nodes(set).map(|node| (node, gauge.load(layout, node, None))).collect_vec();
         let known = || nodes.iter().filter_map(|(node, load)| Some((*node, load.as_ref()?)));
-        let idle = known().filter(|&(node, load)| snapshot.node(node).is_open() && load.is_within(&bounds.low));
+        let idle = known().filter(|&(node, load)| {
+            snapshot.node(node).is_open() && !planner.is_fresh(node) && load.is_within(&bounds.low)
+        });
         let idle: FixedBitSet = idle.map(|(node, _)| node.index()).collect();
         let underused = idle.count_ones(..);
         let excess = |load: &Load| load.excess(&bounds.high).sum::<f64>();

@@ -91,6 +91,9 @@ fn propose_one(planner: &mut Planner<'_>, goal: Goal, pods: &[PodId]) -> Verdict
     if reason.is_empty() {
         return Verdict::Refused;
     }
+    let violated = spreads.iter().filter(|spread| spread.is_violated());
+    let fresh_causes: Option<Vec<NodeId>> =
+        violated.map(|own| planner.fresh_cause_of_skew(&own.tally, own.constraint.max_skew)).collect();
     let on_node = pods.iter().filter_map(|&pod| layout.node_of(pod)).counts();
     let victims = pods.iter().filter_map(|&id| {
         let (pod, node) = (snapshot.pod(id), planner.origin(id)?);
@@ -106,7 +109,10 @@ fn propose_one(planner: &mut Planner<'_>, goal: Goal, pods: &[PodId]) -> Verdict
         let why = "the pods in excess lack the constraint, or are outside the policy's selectors";
         planner.advise(pods[0], &format!("{reason}, but {why}."));
     }
-    planner.propose_one_of(victims, &reason)
+    match fresh_causes.as_deref() {
+        Some(&[node, ..]) => planner.wait_for_fresh_node(node, victims, &reason),
+        _ => planner.propose_one_of(victims, &reason),
+    }
 }
 
 fn report_if_fine(planner: &mut Planner<'_>, carrier: PodId, constraint: &SpreadConstraint) {

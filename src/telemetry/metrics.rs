@@ -33,7 +33,7 @@ pub(super) const EVICTED_POD: &str = "rebalancer_pod_eviction_timestamp_seconds"
 const BUCKETS: [f64; 15] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0];
 
 pub(crate) struct Metrics {
-    lasting: PrometheusRecorder,
+    pub(super) lasting: PrometheusRecorder,
     passing: Mutex<Passing>,
     /// Unset without an election.
     leadership: OnceLock<Leadership>,

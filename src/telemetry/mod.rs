@@ -3,7 +3,9 @@
 mod evicted_pods;
 mod logs;
 mod metrics;
+mod pulse;
 mod push;
+mod replacements;
 mod server;
 pub(crate) mod tls;
 pub(crate) mod traces;
@@ -11,6 +13,7 @@ pub(crate) mod traces;
 pub(crate) use evicted_pods::Retention;
 pub(crate) use logs::{LogFormat, logs_are_json, start_logging};
 pub(crate) use metrics::Metrics;
+pub(crate) use pulse::Pulse;
 pub(crate) use push::Pushgateway;
 pub(crate) use server::{Readiness, ServeError, Server};
 pub(crate) use traces::{Trace, Traces};

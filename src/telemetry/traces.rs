@@ -13,6 +13,7 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
 
 use super::tls;
+use crate::cluster::confirm::Query;
 use crate::evict::{Cluster, Reply};
 use crate::model::Time;
 use crate::plan::{Eviction, Step};
@@ -137,6 +138,10 @@ impl<C: Cluster> Cluster for Traced<'_, C> {
 
     fn spare_requests(&self) -> usize {
         self.cluster.spare_requests()
+    }
+
+    async fn confirm(&self, query: &Query) -> Result<Objects, String> {
+        self.cluster.confirm(query).await
     }
 
     async fn evict(&self, eviction: &Eviction, grace_seconds: Option<u32>) -> Reply {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{NOW, World};
 use crate::cluster::Bucket;
+use crate::cluster::confirm::Query;
 use crate::evict::{Cluster, Reply};
 use crate::model::{Pod, Time};
 use crate::plan::Eviction;
@@ -27,6 +28,12 @@ pub(crate) struct Simulation {
     pub is_stale: bool,
     /// The node of every replacement, in place of the model's choice.
     pub lands_on: Option<&'static str>,
+    /// The workloads whose evicted pods nothing replaces.
+    pub unreplaced: &'static [&'static str],
+    /// Answers to give to the next consistent reads, in place of the view itself.
+    pub truths: RefCell<VecDeque<Result<Objects, String>>>,
+    pub reads: RefCell<Vec<Query>>,
+    pub read_time: Duration,
     /// The client's limit on requests.
     pub limit: Option<RefCell<Bucket>>,
     /// Answers to give in place of the next real ones. A lost one takes effect if it says so.
@@ -47,6 +54,10 @@ impl Simulation {
             startup: Some(Duration::from_secs(4)),
             is_stale: false,
             lands_on: None,
+            unreplaced: &[],
+            truths: RefCell::default(),
+            reads: RefCell::default(),
+            read_time: Duration::ZERO,
             limit: None,
             script: RefCell::default(),
             requests: RefCell::default(),
@@ -90,7 +101,11 @@ impl Simulation {
         let (old_key, new_key) = (Key::new(&old.namespace, &old.name), Key::new(&new.namespace, &new.name));
         let (victim, key) = (old.clone(), new_key.clone());
         self.after(LAG, move |objects| objects.assume_terminating(&victim, now));
-        self.after(LAG * 2, move |objects| drop(objects.listing_mut(Kind::Pod).insert(key, Object::Pod(new.into()))));
+        if !self.unreplaced.contains(&old.label("app").unwrap()) {
+            self.after(LAG * 2, move |objects| {
+                drop(objects.listing_mut(Kind::Pod).insert(key, Object::Pod(new.into())))
+            });
+        }
         self.after(GRACE, move |objects| drop(objects.listing_mut(Kind::Pod).remove(&old_key)));
         if let Some(startup) = self.startup {
             self.after(startup, move |objects| change_pod(objects, &new_key, |pod| pod.ready = pod.node.is_some()));
@@ -117,6 +132,15 @@ impl Cluster for Simulation {
 
     fn spare_requests(&self) -> usize {
         self.limit.as_ref().map_or(usize::MAX, |bucket| bucket.borrow_mut().available())
+    }
+
+    async fn confirm(&self, query: &Query) -> Result<Objects, String> {
+        self.reads.borrow_mut().push(query.clone());
+        let truth = self.truths.borrow_mut().pop_front().unwrap_or_else(|| Ok(self.visible.borrow().clone()));
+        if !self.read_time.is_zero() {
+            tokio::time::sleep(self.read_time).await;
+        }
+        truth
     }
 
     async fn evict(&self, eviction: &Eviction, _grace_seconds: Option<u32>) -> Reply {

@@ -77,6 +77,8 @@ impl Wire for Node {
             taints: taints.try_collect()?,
             cordoned: spec.unschedulable,
             ready: Condition::find(&status.conditions, "Ready").is_some_and(Condition::is_true),
+            ready_changed: Condition::find(&status.conditions, "Ready")
+                .and_then(|ready| meta::seconds(ready.last_transition_time)),
             deleting: metadata.deletion_timestamp.is_some(),
             max_pods: allocatable.get("pods"),
             capacity: meta::resources(&status.capacity).unwrap_or_default(),

@@ -1,4 +1,5 @@
 mod availability;
+mod caution;
 mod landing;
 mod properties;
 mod protection;

@@ -1,3 +1,6 @@
+mod confirming;
+mod following;
+
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -27,6 +30,7 @@ struct Run {
     policy: Policy,
     evictor: Evictor,
     deadline: Duration,
+    follow_for: Duration,
     stop: CancellationToken,
     leadership: Leadership,
 }
@@ -40,6 +44,7 @@ impl Run {
             policy,
             evictor,
             deadline: DEADLINE,
+            follow_for: Duration::ZERO,
             stop: CancellationToken::new(),
             leadership: Leadership::default(),
         }
@@ -51,6 +56,7 @@ impl Run {
     }
 
     fn plan(&mut self) -> plan::Plan {
+        self.evictor.look_back(&self.cluster, &self.policy.config);
         plan::plan(&self.evictor.snapshot(&self.cluster).unwrap(), &self.policy.config)
     }
 
@@ -58,6 +64,7 @@ impl Run {
         let bounds = Bounds {
             began: Instant::now(),
             deadline: self.deadline,
+            follow_for: self.follow_for,
             stop: self.stop.clone(),
             leadership: self.leadership.clone(),
         };
