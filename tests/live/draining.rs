@@ -31,7 +31,8 @@ fn one_run_drains_a_node_behind_a_budget_and_leaves_overlapping_budgets_alone() 
         assert!(cluster.has_event(&pod.name, "RemovePodsViolatingNodeTaints"), "no Event on {}", pod.name);
     }
     for write in cluster.control_plane.writes() {
-        assert!(write.verb == "create" && ["pods/eviction", "events"].contains(&write.resource.as_str()), "{write:?}");
+        let is_creation = write.verb == "create" && ["pods/eviction", "events"].contains(&write.resource.as_str());
+        assert!(is_creation || write.resource == "configmaps", "{write:?}");
     }
 }
 

@@ -11,6 +11,8 @@ mod admission;
 mod draining;
 mod election;
 mod encodings;
+mod faults;
+mod history;
 mod lifecycle;
 mod reload;
 mod requests;

@@ -1,10 +1,10 @@
 //! A scheduler that is not configured as the defaults assume.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Node, Rebalancer, Role, Workload};
 
-const DUPLICATES: &str = "
+pub const DUPLICATES: &str = "
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 profiles:
@@ -14,17 +14,20 @@ profiles:
         enabled: [RemoveDuplicates]
 ";
 
-#[test]
-#[ignore = "slow"]
-fn a_move_that_a_packing_scheduler_would_undo_is_not_made() {
+pub fn packing() -> Value {
     let spreading = json!([{"name": "PodTopologySpread"}, {"name": "NodeResourcesBalancedAllocation"}]);
-    let packing = json!({
+    json!({
         "schedulerName": "default-scheduler",
         "plugins": {"score": {"disabled": spreading}},
         "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}],
-    });
+    })
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_move_that_a_packing_scheduler_would_undo_is_not_made() {
     let cluster = Cluster::with_scheduler_profile(
-        &packing,
+        &packing(),
         [Node::new("busy"), Node::new("idle")],
         [Workload::deployment("web", &["busy"; 2])],
     );

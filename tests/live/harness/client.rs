@@ -36,6 +36,12 @@ impl Client {
         (status == StatusCode::OK).then_some(body)
     }
 
+    /// The body, if the server is up and answers 503.
+    pub fn complaint(&self, path: &str) -> Option<String> {
+        let (status, body) = self.send(Method::GET, path, Vec::new()).ok()?;
+        (status == StatusCode::SERVICE_UNAVAILABLE).then_some(body)
+    }
+
     pub fn get(&self, path: &str) -> Value {
         self.json(Method::GET, path, Vec::new())
     }

@@ -103,6 +103,12 @@ impl Cluster {
         self.control_plane.writes().iter().filter(|request| request.resource == "pods/eviction").count()
     }
 
+    /// As it is stored, if it is.
+    pub fn history(&self) -> Option<String> {
+        let config_map: Value = serde_json::from_str(&self.control_plane.api.text(super::HISTORY)?).unwrap();
+        config_map["data"]["history.json"].as_str().map(String::from)
+    }
+
     pub fn has_event(&self, pod: &str, reason: &str) -> bool {
         let events = self.control_plane.api.list(&format!("/apis/events.k8s.io/v1/namespaces/{NAMESPACE}/events"));
         events.iter().any(|event| event["regarding"]["name"] == pod && event["reason"] == reason)

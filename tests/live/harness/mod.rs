@@ -16,6 +16,7 @@ mod pod;
 mod port;
 mod process;
 mod prometheus;
+mod proxy;
 mod rebalancer;
 mod role;
 mod stand_in;
@@ -30,12 +31,16 @@ pub use control_plane::ControlPlane;
 pub use mount::Mount;
 pub use node::Node;
 pub use prometheus::Prometheus;
+pub use proxy::{Call, Fault, Proxy};
 pub use rebalancer::{Rebalancer, Running};
 pub use role::{KINDS_READ, Role};
 pub use stand_in::StandIn;
 pub use user::User;
 pub use wait::{until, until_some};
 pub use workload::Workload;
+
+/// Where a kubeconfig without a namespace has it.
+pub const HISTORY: &str = "/api/v1/namespaces/default/configmaps/rebalancer-history";
 
 /// Where every workload lives.
 pub const NAMESPACE: &str = "shop";

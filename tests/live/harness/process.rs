@@ -17,9 +17,14 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_writing_to(command, None)
+    }
+
+    pub fn spawn_writing_to(command: &mut Command, output: Option<Stdio>) -> Self {
         let name = command.get_program().display().to_string();
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        let output = output.unwrap_or_else(|| stdout.reopen().unwrap().into());
+        command.stdin(Stdio::null()).stdout(output).stderr(stderr.reopen().unwrap());
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
         Self { name, child, stdout, stderr }
     }

@@ -1,7 +1,7 @@
 //! Runs the binary under test.
 
 use std::ffi::OsStr;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 use std::{fmt, fs};
 
 use serde_json::Value;
@@ -72,6 +72,10 @@ impl Rebalancer {
         Running { process: Process::spawn(&mut self.command), invocation: self }
     }
 
+    pub fn spawn_writing_to(mut self, stdout: impl Into<Stdio>) -> Running {
+        Running { process: Process::spawn_writing_to(&mut self.command, Some(stdout.into())), invocation: self }
+    }
+
     #[track_caller]
     pub fn run(self) -> Run {
         self.spawn().wait()
@@ -100,6 +104,16 @@ impl Running {
         })
     }
 
+    /// Waits until it answers 503 there, and returns why.
+    #[track_caller]
+    pub fn await_failure_of(&mut self, path: &str) -> String {
+        let client = Client::new(&format!("https://{}", self.address()), None);
+        until_some(&format!("{path} answers 503"), || {
+            self.process.assert_running();
+            client.complaint(path)
+        })
+    }
+
     pub fn metrics(&mut self) -> Metrics {
         Metrics(self.get("/metrics"))
     }
@@ -107,9 +121,14 @@ impl Running {
     /// Waits until this many more cycles have succeeded.
     #[track_caller]
     pub fn await_cycles(&mut self, count: u32) {
-        let mut cycles = || self.metrics().sum("rebalancer_cycles_total", &[("result", "success")]);
+        self.await_cycles_with("success", count);
+    }
+
+    #[track_caller]
+    pub fn await_cycles_with(&mut self, result: &str, count: u32) {
+        let mut cycles = || self.metrics().sum("rebalancer_cycles_total", &[("result", result)]);
         let target = cycles() + f64::from(count);
-        until("more cycles have succeeded", || cycles() >= target);
+        until(&format!("more cycles have ended in {result}"), || cycles() >= target);
     }
 
     /// Waits for a condition, and fails at once if the binary exits first.

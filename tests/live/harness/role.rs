@@ -33,6 +33,9 @@ impl Role {
     /// All that the binary needs, and no more.
     pub fn complete() -> Self {
         Self::evictor_reading(KINDS_READ)
+            .with("get", "configmaps")
+            .with("create", "configmaps")
+            .with("update", "configmaps")
     }
 
     /// What the descheduler's own ClusterRole allows.
