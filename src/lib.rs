@@ -7,18 +7,16 @@
 #![warn(missing_docs)]
 
 mod cli;
-#[allow(dead_code)]
 mod cluster;
 mod daemon;
+mod doctor;
 mod document;
 mod evict;
 mod explain;
-#[allow(dead_code)]
 mod model;
 mod plan;
 mod policy;
 mod scheduler;
-#[allow(dead_code)]
 mod snapshot;
 mod strategy;
 mod telemetry;

@@ -361,3 +361,49 @@ fn unusable_gateway_flags_are_refused_without_quoting_a_password() {
         assert!(!ran.stderr.contains("hunter2"));
     }
 }
+
+#[test]
+fn the_doctor_opens_with_a_picture_and_finds_each_family_in_the_demo() {
+    let shell = Shell::with(&[]);
+    let table = shell.run("doctor --demo --show-pods").output();
+    let (picture, findings) = table.split_once("Topology-aware routing").unwrap();
+    assert!(["ZONE", "GROUP", "█", "0.4 management CPUs"].iter().all(|text| picture.contains(text)), "{picture}");
+    assert!(findings.contains("platform/probe-0") && findings.contains("CPU SHARES"), "{findings}");
+
+    let report: Value = serde_json::from_str(&shell.run("doctor --demo -o json").output()).unwrap();
+    let findings = report["findings"].as_array().unwrap();
+    for family in ["hints-", "service-", "node-group", "role-", "partition-", "spread-", "budget-"] {
+        assert!(findings.iter().any(|finding| finding["id"].as_str().unwrap().starts_with(family)), "{family}");
+    }
+    for finding in findings {
+        assert!(
+            finding["objects"][0].is_object() && finding["figures"].is_object() && finding["fix"] != "",
+            "{finding}"
+        );
+    }
+}
+
+#[test]
+fn findings_change_the_exit_status_only_on_request() {
+    let shell = Shell::with(&[]);
+    let failed = shell.run("doctor --demo --fail-on warning");
+    assert_eq!((failed.status, failed.stdout), (1, shell.run("doctor --demo --fail-on=error").output()));
+}
+
+#[test]
+fn the_doctor_takes_the_autoscalers_flags_over_the_policys_keys() {
+    let lenient = format!("{POLICY}nodeGroups: {{memoryDifferenceRatio: 0.03}}");
+    let shell = Shell::with(&[("p", lenient.as_bytes())]);
+    let finds = |flags: &str, id: &str| shell.run(&format!("doctor --demo {flags}")).output().contains(id);
+    let cases = [
+        ("", true),
+        ("--memory-difference-ratio=0.021", false),
+        ("--policy-config-file p", false),
+        ("--policy-config-file p --memory-difference-ratio 0.01", true),
+        ("--node-group-label absent", false),
+    ];
+    cases.iter().for_each(|(flags, found)| assert_eq!(finds(flags, "near-miss"), *found, "{flags}"));
+    assert!(!finds("--allow-best-effort=other,platform", "partition-best-effort"));
+    shell.run("doctor --demo --balancing-label a --balancing-ignore-label b").failed(2, &["cannot be used with"]);
+    shell.run("doctor --demo --max-free-difference-ratio 5").failed(2, &["0.05 for 5 %"]);
+}

@@ -55,6 +55,8 @@ pub(super) enum Command {
     Plan(Plan),
     /// Show why a pod, a workload or a node does or does not move, and change nothing
     Explain(super::explain::Explain),
+    /// Show what is wrong with the cluster's balance, labels, routing and constraints, and change nothing
+    Doctor(super::doctor::Doctor),
     /// Write the cluster to stdout, for `plan --snapshot`; without environment values, arguments or secrets
     Snapshot(Snapshot),
     /// Write and check policies

@@ -2,6 +2,7 @@
 
 mod args;
 mod authoring;
+mod doctor;
 mod explain;
 mod flags;
 mod input;
@@ -73,6 +74,7 @@ async fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
             Ok(print(&Report::dry(plan::plan(&snapshot, &policy.config)), args.planning.output)?)
         }
         Some(Command::Explain(explain)) => explain.run(registry).await,
+        Some(Command::Doctor(doctor)) => doctor.run(registry).await,
         Some(Command::Snapshot(args)) => {
             let policy = args.policy_config_file.map(|path| input::policy_file(&path, registry, Severity::Warning));
             let usage = policy.transpose()?.map(|policy| policy.usage).unwrap_or_default();

@@ -1,29 +1,56 @@
-# The cluster of `rebalancer plan --demo`. Zone c was down and has come back empty, and node a2 is
+# The cluster of `--demo`. Zone c was down and has come back empty, and node a2 is
 # being retired.
 kind: RebalancerSnapshot
 formatVersion: 1
 takenAt: 2026-01-01T12:00:00Z
 kinds: [Node, Pod, Namespace, PodDisruptionBudget, Service, Deployment, ReplicaSet, StatefulSet, DaemonSet,
-  ReplicationController, PersistentVolumeClaim, PersistentVolume, CSINode, PriorityClass]
+  ReplicationController, PersistentVolumeClaim, PersistentVolume, CSINode, PriorityClass, EndpointSlice]
 items:
   - kind: Node
-    metadata: {name: a1, labels: {kubernetes.io/hostname: a1, topology.kubernetes.io/zone: a}}
+    metadata:
+      name: a1
+      labels:
+        kubernetes.io/hostname: a1
+        topology.kubernetes.io/zone: a
+        eks.amazonaws.com/nodegroup: main-a
     status: &node
-      allocatable: {cpu: "4", memory: 16Gi, pods: "110"}
+      capacity: &capacity {cpu: "4", memory: 17000Mi, pods: "110", management.workload.openshift.io/cores: 4k}
+      allocatable: {cpu: "4", memory: 16Gi, pods: "110", management.workload.openshift.io/cores: 4k}
       conditions: [{type: Ready, status: "True"}]
   - kind: Node
-    metadata: {name: a2, labels: {kubernetes.io/hostname: a2, topology.kubernetes.io/zone: a}}
+    metadata:
+      name: a2
+      labels:
+        kubernetes.io/hostname: a2
+        topology.kubernetes.io/zone: a
+        eks.amazonaws.com/nodegroup: main-a
     spec: {taints: [{key: retired, effect: NoSchedule}]}
     status: *node
   - kind: Node
-    metadata: {name: b1, labels: {kubernetes.io/hostname: b1, topology.kubernetes.io/zone: b}}
+    metadata:
+      name: b1
+      labels:
+        kubernetes.io/hostname: b1
+        topology.kubernetes.io/zone: b
+        eks.amazonaws.com/nodegroup: main-b
     status: *node
   - kind: Node
-    metadata: {name: b2, labels: {kubernetes.io/hostname: b2, topology.kubernetes.io/zone: b}}
+    metadata:
+      name: b2
+      labels:
+        kubernetes.io/hostname: b2
+        topology.kubernetes.io/zone: b
+        eks.amazonaws.com/nodegroup: main-b
     status: *node
+  # Built from a newer image, which leaves it less memory.
   - kind: Node
-    metadata: {name: c1, labels: {kubernetes.io/hostname: c1, topology.kubernetes.io/zone: c}}
-    status: *node
+    metadata:
+      name: c1
+      labels:
+        kubernetes.io/hostname: c1
+        topology.kubernetes.io/zone: c
+        eks.amazonaws.com/nodegroup: main-c
+    status: {<<: *node, capacity: {<<: *capacity, memory: 16660Mi}}
 
   # 2/1/0 across the zones.
   - kind: Pod
@@ -150,5 +177,53 @@ items:
     status: *running
   - kind: PodDisruptionBudget
     metadata: {name: ledger, namespace: shop}
-    spec: {selector: {matchLabels: {app: ledger}}}
+    spec: {selector: {matchLabels: {app: ledger}}, minAvailable: 2}
     status: {disruptionsAllowed: 0, currentHealthy: 2, expectedPods: 2}
+
+  # Two endpoints are too few for hints in three zones.
+  - kind: Service
+    metadata: {name: api, namespace: shop, annotations: {service.kubernetes.io/topology-mode: Auto}}
+    spec: {selector: {app: api}}
+  - kind: EndpointSlice
+    metadata: {name: api-x7k2p, namespace: shop, labels: {kubernetes.io/service-name: api}}
+    addressType: IPv4
+    endpoints: [{zone: b}, {zone: b}]
+
+  # Zone c has none of its endpoints.
+  - kind: Service
+    metadata: {name: web, namespace: shop}
+    spec: {selector: {app: web}, trafficDistribution: PreferSameZone}
+  - kind: EndpointSlice
+    metadata: {name: web-x7k2p, namespace: shop, labels: {kubernetes.io/service-name: web}}
+    addressType: IPv4
+    endpoints:
+      - {zone: a, hints: {forZones: [{name: a}]}}
+      - {zone: a, hints: {forZones: [{name: a}]}}
+      - {zone: b, hints: {forZones: [{name: b}]}}
+
+  # It runs nowhere, because no node has a role label.
+  - kind: DaemonSet
+    metadata: {name: logs, namespace: platform}
+    spec: {template: {spec: {nodeSelector: {node-role.kubernetes.io/worker: ""}}}}
+
+  # In the management partition: one pod is rewritten, and one requests nothing.
+  - kind: Namespace
+    metadata: {name: platform, annotations: {workload.openshift.io/allowed: management}}
+  - kind: Pod
+    metadata: &platform
+      name: registry-0
+      namespace: platform
+      annotations: {target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'}
+      ownerReferences: [{kind: StatefulSet, name: registry, controller: true}]
+    spec: &platform-spec
+      nodeName: a2
+      tolerations: [{operator: Exists}]
+      containers:
+        - name: app
+          image: "registry:1"
+          resources: {requests: {management.workload.openshift.io/cores: "400", memory: 1Gi}}
+    status: *running
+  - kind: Pod
+    metadata: {<<: *platform, name: probe-0, ownerReferences: [{kind: StatefulSet, name: probe, controller: true}]}
+    spec: {<<: *platform-spec, containers: [{name: app, image: "probe:1"}]}
+    status: *running

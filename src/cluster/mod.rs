@@ -22,7 +22,7 @@ mod yaml;
 pub(crate) use bucket::{Bucket, Rate};
 pub(crate) use cache::Cache;
 pub(crate) use client::{Access, Client, Error, Response, explain, path_segment};
-pub(crate) use list::{read, save};
+pub(crate) use list::{read, read_with_endpoints, save};
 pub(crate) use own_pod::own_pod;
 pub(crate) use progress::Progress;
 

@@ -15,6 +15,7 @@ mod window;
 mod wrapper;
 
 use evictor::EvictorArgs;
+pub(crate) use nodes::{LabelKey, Ratio};
 pub(crate) use providers::{Prometheus, UsagePlan};
 use settings::Settings;
 use wrapper::Embedded;

@@ -18,12 +18,12 @@ use std::sync::{Arc, OnceLock};
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-pub(crate) use groups::Peers;
+pub(crate) use groups::{NodeGroup, NodeGroups, Peers};
 pub(crate) use history::{BackOff, History, Move, SEVERAL, Sequel};
 pub(crate) use objects::{Key, Kind, Listing, Object, Objects, Unreadable};
 pub(crate) use selector_index::SelectorIndex;
 pub(crate) use service_spread::ServiceSpread;
-pub(crate) use similarity::{CloudProvider, GroupRules};
+pub(crate) use similarity::{CloudProvider, Difference, GroupRules, Measure};
 pub(crate) use usage::{Readings, Sample, Usage, UsageSource};
 pub(crate) use workload::{Health, Workload};
 pub(crate) use zones::Census;

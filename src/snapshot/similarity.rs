@@ -223,7 +223,7 @@ impl<'a> Comparison<'a> {
         if !balancing_labels.is_empty() {
             return balancing_labels.iter().filter_map(|key| label(key)).collect();
         }
-        let mut differences = Vec::new();
+        let mut differences: Vec<Difference<'t>> = Vec::new();
         if share_a_pool(a, b) {
             return differences;
         }
@@ -243,8 +243,9 @@ impl<'a> Comparison<'a> {
                     Measure::Free => *free_ratio,
                 };
                 let amounts = sides.map(|side| amount(side, name));
-                let repeats = |earlier: &Difference<'_>| matches!(earlier, Difference::Resource { name: own, amounts: same, .. } if *own == name && *same == amounts);
-                if !is_within(amounts, tolerance) && !differences.iter().any(repeats) {
+                // A resource that one group lacks is lacking by every measure.
+                let is_repeat = amounts.contains(&None) && differences.iter().any(|own| own.subject() == name);
+                if !is_within(amounts, tolerance) && !is_repeat {
                     differences.push(Difference::Resource { name, measure, amounts, tolerance });
                 }
             }

@@ -63,6 +63,10 @@ impl Client {
         self.json(Method::PATCH, path, body.to_string().into())
     }
 
+    pub fn delete(&self, path: &str) {
+        self.json(Method::DELETE, path, Vec::new());
+    }
+
     fn json(&self, method: Method, path: &str, body: Vec<u8>) -> Value {
         let what = format!("{method} {path}");
         let (status, reply) = self.send(method, path, body).unwrap_or_else(|error| panic!("{what}: {error}"));

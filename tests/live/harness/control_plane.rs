@@ -99,7 +99,7 @@ impl ControlPlane {
     fn start_controllers(&mut self) {
         self.others.push(Process::spawn(self.command("kube-controller-manager").args([
             &format!("--kubeconfig={}", self.admin.kubeconfig().display()),
-            "--controllers=deployment,replicaset,statefulset,disruption",
+            "--controllers=deployment,replicaset,statefulset,disruption,endpointslice",
             "--leader-elect=false",
             "--secure-port=0",
         ])));

@@ -38,6 +38,11 @@ impl Rebalancer {
         Self::new().args(["plan", "-o", "json"]).file("--policy-config-file", policy)
     }
 
+    /// `doctor -o json`.
+    pub fn doctor() -> Self {
+        Self::new().args(["doctor", "-o", "json"])
+    }
+
     pub fn snapshot() -> Self {
         Self::new().args(["snapshot"])
     }

@@ -1,0 +1,119 @@
+//! The `doctor` command.
+
+mod page;
+
+use clap::Args;
+use wildmatch::WildMatch;
+
+use super::{Failure, args, input, print_as};
+use crate::cluster::{self, Client};
+use crate::doctor::{self, Options, Severity};
+use crate::policy::{LabelKey, Ratio};
+use crate::snapshot::{CloudProvider, GroupRules};
+use crate::strategy::Registry;
+
+const EXAMPLES: &str = "\
+Examples:
+  rebalancer doctor --demo
+  rebalancer doctor --policy-config-file policy.yaml --fail-on warning
+  rebalancer doctor --node-group-label pool --balancing-ignore-label pool -o json";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Doctor {
+    /// Exit 1 if a finding is at least this severe
+    #[arg(long, value_enum, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+    /// Also list each pod's QoS class and CPU shares
+    #[arg(long)]
+    show_pods: bool,
+    /// BestEffort pods that are known to be fine in a partitioned namespace: NAMESPACE, or NAMESPACE/NAME of a pod
+    /// or workload, with * and ?
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    allow_best_effort: Vec<String>,
+    #[command(flatten)]
+    plan: args::Plan,
+    #[command(flatten)]
+    groups: Groups,
+}
+
+/// Each replaces the same setting of the policy's `nodeGroups`.
+#[derive(Args)]
+#[command(next_help_heading = "Node groups")]
+struct Groups {
+    /// The label that names a node's group [default: those of the usual providers]
+    #[arg(long, value_name = "KEY", value_parser = label_key)]
+    node_group_label: Option<String>,
+    /// Whose ignored labels apply [default: told from the nodes' labels]
+    #[arg(long, value_enum, value_name = "NAME")]
+    cloud_provider: Option<CloudProvider>,
+    /// A label that may differ between similar groups; repeatable
+    #[arg(long, value_name = "KEY", value_parser = label_key, value_delimiter = ',')]
+    balancing_ignore_label: Vec<String>,
+    /// Compare this label and nothing else; repeatable
+    #[arg(long, value_name = "KEY", value_parser = label_key, value_delimiter = ',', conflicts_with = "balancing_ignore_label")]
+    balancing_label: Vec<String>,
+    /// The tolerance for memory capacity [default: 0.015]
+    #[arg(long, value_name = "RATIO", value_parser = ratio)]
+    memory_difference_ratio: Option<f64>,
+    /// The tolerance for allocatable resources [default: 0.05]
+    #[arg(long, value_name = "RATIO", value_parser = ratio)]
+    max_allocatable_difference_ratio: Option<f64>,
+    /// The tolerance for the resources that DaemonSet and static pods leave free [default: 0.05]
+    #[arg(long, value_name = "RATIO", value_parser = ratio)]
+    max_free_difference_ratio: Option<f64>,
+}
+
+fn label_key(text: &str) -> Result<String, String> {
+    LabelKey::try_from(text.to_owned()).map(|key| key.0)
+}
+
+fn ratio(text: &str) -> Result<f64, String> {
+    Ratio::try_from(text.parse::<f64>().map_err(|error| error.to_string())?).map(|ratio| ratio.0)
+}
+
+impl Groups {
+    fn apply(self, rules: &mut GroupRules) {
+        rules.label = self.node_group_label.or(rules.label.take());
+        rules.provider = self.cloud_provider.or(rules.provider);
+        if !self.balancing_ignore_label.is_empty() || !self.balancing_label.is_empty() {
+            (rules.ignored_labels, rules.balancing_labels) = (self.balancing_ignore_label, self.balancing_label);
+        }
+        rules.memory_ratio = self.memory_difference_ratio.unwrap_or(rules.memory_ratio);
+        rules.allocatable_ratio = self.max_allocatable_difference_ratio.unwrap_or(rules.allocatable_ratio);
+        rules.free_ratio = self.max_free_difference_ratio.unwrap_or(rules.free_ratio);
+    }
+}
+
+impl Doctor {
+    pub(super) async fn run(self, registry: &Registry) -> Result<(), Failure> {
+        let mut config = input::policy(&self.plan.planning, registry)?.config;
+        self.groups.apply(&mut config.node_groups);
+        let snapshot = match &self.plan.snapshot {
+            Some(path) => input::snapshot(path)?,
+            None if self.plan.demo => cluster::demo()?,
+            None => cluster::read_with_endpoints(&Client::connect(&self.plan.connection.access()).await?).await?,
+        };
+        let glob = |text: &String| {
+            if text.contains('/') { WildMatch::new(text) } else { WildMatch::new(&format!("{text}/*")) }
+        };
+        let options = Options {
+            allowed_best_effort: self.allow_best_effort.iter().map(glob).collect(),
+            lists_pods: self.show_pods,
+        };
+        let mut report = doctor::examine(&snapshot, &config, &options);
+        if self.plan.planning.policy_config_file.is_none()
+            && report.findings.iter().any(|own| own.id.depends_on_policy())
+        {
+            report
+                .notes
+                .push("Violations were judged by the default policy; --policy-config-file gives yours.".to_owned());
+        }
+        print_as(self.plan.planning.output, &report, page::render)?;
+        let Some(level) = self.fail_on else { return Ok(()) };
+        match report.findings.iter().filter(|finding| finding.severity >= level).count() {
+            0 => Ok(()),
+            count => Err(Failure::Running(format!("--fail-on {level} is met by {count} of the findings"))),
+        }
+    }
+}

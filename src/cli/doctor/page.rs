@@ -1,0 +1,145 @@
+//! A diagnosis for people.
+
+use itertools::Itertools;
+
+use crate::cli::table::{MOST_ENTRIES, Page};
+use crate::doctor::{Finding, Picture, PodShares, Report, Row, Severity, Verdict};
+use crate::model::quantity::cpus;
+use crate::text::some_of;
+
+const BAR: usize = 8;
+/// On a terminal: of each id, and in each heading.
+const MOST_FINDINGS: usize = 5;
+const MOST_OBJECTS: usize = 3;
+const LONGEST_COMMAND: usize = 400;
+
+pub(super) fn render(report: &Report, terminal: Option<u16>) -> String {
+    let mut page = Page { text: String::new(), terminal };
+    picture(&mut page, &report.picture);
+    page.section("Topology-aware routing", report.routing.iter().map(|verdict| vec![routing(verdict)]));
+    if let Some(pods) = &report.pods {
+        page.line("");
+        // They were asked for, so a terminal gets them all.
+        unwrapped(&mut page, &["POD", "QOS", "CPUS", "MANAGEMENT CPUS", "CPU SHARES"], pods.iter().map(shares));
+    }
+    findings(&mut page, &report.findings);
+    page.section("Notes", report.notes.iter().map(|note| vec![vec![note.clone()]]));
+    page.text
+}
+
+fn picture(page: &mut Page, Picture { zones, node_groups, roles, qos_classes }: &Picture) {
+    let breakdown = |parts: String| if parts.is_empty() { parts } else { format!(" ({parts})") };
+    page.line(&format!(
+        "Nodes: {}{}",
+        zones.iter().map(|zone| zone.nodes).sum::<usize>(),
+        breakdown(some_of(roles.iter().map(|(role, nodes)| format!("{nodes} {role}")), MOST_ENTRIES))
+    ));
+    page.line(&format!(
+        "Pods:  {}{}",
+        qos_classes.values().sum::<usize>(),
+        breakdown(qos_classes.iter().rev().map(|(class, pods)| format!("{pods} {class}")).join(", "))
+    ));
+    bars(page, "ZONE", zones);
+    bars(page, "GROUP", node_groups);
+}
+
+fn bars(page: &mut Page, title: &str, rows: &[Row]) {
+    let Some((most_nodes, most_cpu)) =
+        rows.iter().map(|row| row.nodes).max().zip(rows.iter().map(|row| row.cpu_millis).max())
+    else {
+        return;
+    };
+    let filled = |part: f64, whole: f64| ((BAR as f64 * part / whole.max(1.0)).ceil() as usize).min(BAR);
+    let size = |part: f64, whole: f64, text: String| format!("{:BAR$} {text}", "█".repeat(filled(part, whole)));
+    let load = |part: i64, whole: i64| {
+        let (part, whole) = (part as f64, whole as f64);
+        let percent = if whole > 0.0 { format!("{:3.0} %", 100.0 * part / whole) } else { "  - %".to_owned() };
+        format!("{:░<BAR$} {percent}", "█".repeat(filled(part, whole)))
+    };
+    let shown = if page.terminal.is_some() { MOST_ENTRIES } else { usize::MAX };
+    let lines = rows.iter().take(shown).map(|row| {
+        let remarks = [
+            (row.ready_nodes < row.nodes).then(|| format!("{} not ready", row.nodes - row.ready_nodes)),
+            (row.management_cpu_millis > 0).then(|| format!("+ {} management CPUs", cpus(row.management_cpu_millis))),
+            row.similar_to
+                .as_ref()
+                .filter(|names| !names.is_empty())
+                .map(|names| format!("similar to {}", some_of(names, 3))),
+        ];
+        let last = [load(row.requested_memory_bytes, row.memory_bytes), remarks.into_iter().flatten().join("; ")];
+        vec![
+            row.name.clone().unwrap_or_else(|| "(none)".to_owned()),
+            size(row.nodes as f64, most_nodes as f64, row.nodes.to_string()),
+            size(row.cpu_millis as f64, most_cpu as f64, cpus(row.cpu_millis)),
+            load(row.requested_cpu_millis, row.cpu_millis),
+            last.join("  ").trim_end().to_owned(),
+        ]
+    });
+    page.line("");
+    unwrapped(page, &[title, "NODES", "CPUS", "CPU REQUESTED", "MEMORY REQUESTED"], lines);
+    if rows.len() > shown {
+        more(page, rows.len() - shown);
+    }
+}
+
+fn unwrapped(page: &mut Page, header: &[&str], rows: impl ExactSizeIterator<Item = Vec<String>>) {
+    let terminal = page.terminal.take();
+    page.table(header, rows.map(|row| vec![row]));
+    page.terminal = terminal;
+}
+
+fn more(page: &mut Page, count: usize) {
+    page.line(&format!("  … and {count} more; pipe the output, or use -o json, to see all"));
+}
+
+fn routing(verdict: &Verdict) -> Vec<String> {
+    let Verdict { namespace, service, asks, ready_endpoints, hints_on, observed, causes, .. } = verdict;
+    let state = match (hints_on, observed) {
+        (true, Some(_)) => "hints are on",
+        (false, Some(_)) => "hints are off",
+        (true, None) => "hints should be on",
+        (false, None) => "hints should be off",
+    };
+    let causes = if causes.is_empty() { String::new() } else { format!("; see {}", causes.iter().join(", ")) };
+    vec![format!("{namespace}/{service}"), asks.clone(), format!("{state}, with {ready_endpoints} ready{causes}")]
+}
+
+fn shares(pod: &PodShares) -> Vec<String> {
+    let PodShares { namespace, name, qos_class, cpu_millis, management_cpu_millis, cpu_shares } = pod;
+    let name = format!("{namespace}/{name}");
+    vec![name, qos_class.to_string(), cpus(*cpu_millis), cpus(*management_cpu_millis), cpu_shares.to_string()]
+}
+
+fn findings(page: &mut Page, findings: &[Finding]) {
+    let is_terminal = page.terminal.is_some();
+    let (shown, named) = if is_terminal { (MOST_FINDINGS, MOST_OBJECTS) } else { (usize::MAX, usize::MAX) };
+    for alike in findings.chunk_by(|a, b| (a.severity, a.id) == (b.severity, b.id)) {
+        for Finding { id, severity, summary, objects, fix, .. } in alike.iter().take(shown) {
+            page.line("");
+            page.line(&format!("{severity} [{id}] {}", some_of(objects, named)));
+            let mut fix = fix.lines();
+            let prose = [summary.clone(), format!("Fix: {}", fix.next().unwrap_or_default())];
+            page.table(&[], prose.into_iter().map(|text| vec![vec![text]]));
+            // Commands are for copying, so they are neither wrapped nor cut.
+            for command in fix {
+                match is_terminal && command.len() > LONGEST_COMMAND {
+                    true => page.line("    (a long command; pipe the output, or use -o json, to see it)"),
+                    false => page.line(&format!("    {command}")),
+                }
+            }
+        }
+        if alike.len() > shown {
+            more(page, alike.len() - shown);
+        }
+    }
+    let counts = findings.iter().map(|finding| finding.severity).dedup_with_count();
+    let counts = counts.map(|(count, severity)| {
+        format!("{count} {severity}{}", if count == 1 || severity == Severity::Info { "" } else { "s" })
+    });
+    page.line("");
+    page.line(&if findings.is_empty() {
+        "No findings.".to_owned()
+    } else {
+        format!("Findings: {}.", counts.format(", "))
+    });
+}
