@@ -35,6 +35,7 @@ pub(super) async fn read(client: &Client) -> History {
 
 pub(crate) struct Store {
     client: Client,
+    namespace: String,
     memory: Memory,
     may_write: bool,
     /// The memory when it last agreed with the ConfigMap.
@@ -49,7 +50,17 @@ impl Store {
     pub(crate) fn new(client: &Client, memory: Memory, may_write: bool) -> Self {
         // Like the Lease, it must not queue behind other requests.
         let client = client.with_limit(None);
-        Self { client, memory, may_write, stored: Arc::default(), config_map: None, read_at: None, last_warning: None }
+        let namespace = super::own_pod().and_then(|pod| pod.namespace).unwrap_or_else(|| client.namespace().to_owned());
+        Self {
+            client,
+            namespace,
+            memory,
+            may_write,
+            stored: Arc::default(),
+            config_map: None,
+            read_at: None,
+            last_warning: None,
+        }
     }
 
     /// Takes in what others have stored, unless that was done within `max_age`. Creates the ConfigMap if it is missing.
@@ -90,7 +101,7 @@ impl Store {
                 true => "is left as it is, and back-offs may end with this process",
                 false => "is not used, so back-offs are not shown",
             };
-            let namespace = self.client.namespace();
+            let namespace = &self.namespace;
             tracing::warn!(
                 "{}",
                 printable(&format_args!("the history in ConfigMap {namespace}/{NAME} {effect}: {problem}"))
@@ -157,7 +168,7 @@ impl Store {
     }
 
     fn collection(&self) -> String {
-        format!("/api/v1/namespaces/{}/configmaps", path_segment(self.client.namespace()))
+        format!("/api/v1/namespaces/{}/configmaps", path_segment(&self.namespace))
     }
 
     fn path(&self) -> String {

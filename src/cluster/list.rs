@@ -14,7 +14,7 @@ use crate::policy::UsagePlan;
 use crate::snapshot::{Kind, Listing, Objects, Snapshot};
 
 const PAGE_SIZE: u32 = 500;
-/// For a throttled or briefly failing page, and for a list whose continue token expires.
+/// For a throttled or briefly failing page, and for a list that is cut off or whose continue token expires.
 const ATTEMPTS: u32 = 4;
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(5);
 
@@ -88,8 +88,13 @@ pub(super) async fn list_at<T: Send + 'static>(
                 };
                 Ok((metadata?, items))
             });
+            let page = page.await;
+            if restarts + 1 < ATTEMPTS && is_cut_off(&page) {
+                (items, token, restarts) = (Vec::new(), String::new(), restarts + 1);
+                continue;
+            }
             let metadata;
-            (metadata, items) = page.await?.map_err(|error| client.undecodable(&action, &error))?;
+            (metadata, items) = page?.map_err(|error| client.undecodable(&action, &error))?;
             if metadata.r#continue.is_empty() {
                 return Ok((items, metadata.resource_version));
             }
@@ -114,6 +119,13 @@ pub(super) async fn list_at<T: Send + 'static>(
             }
             _ => return Err(client.refusal(&response, &action, rules([kind]))),
         }
+    }
+}
+
+fn is_cut_off<T>(page: &Result<std::io::Result<T>, Error>) -> bool {
+    match page {
+        Ok(parsed) => parsed.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::UnexpectedEof),
+        Err(error) => matches!(error, Error::Transport { .. }),
     }
 }
 

@@ -87,15 +87,18 @@ fn are_replicas(a: &Pod, b: &Pod) -> bool {
     a.owner == b.owner || a.deployment().is_some_and(|name| b.deployment() == Some(name))
 }
 
-/// The workload's own, or else the labels that all its pods share.
+/// The workload's own, or else the labels that all its pods share. `None` if the victim is all there is to it.
 fn selector(eviction: &Eviction, snapshot: &Snapshot) -> Option<Selector> {
     let victim = &eviction.victim;
     victim.owner.as_ref()?;
+    let replicas = snapshot.objects.pods_in(&victim.namespace).filter(|pod| are_replicas(pod, victim)).collect_vec();
+    // A selector costs the server a pass over the namespace, and there can be thousands of finished Jobs.
+    if victim.is_finished() && replicas.len() == 1 {
+        return None;
+    }
     let (kind, name) = eviction.subject.workload.split_once('/')?;
     let known = snapshot.controller(&victim.namespace, &Owner::new(kind, name));
     known.and_then(|controller| controller.selector.clone()).or_else(|| {
-        let replicas =
-            snapshot.objects.pods_in(&victim.namespace).filter(|pod| are_replicas(pod, victim)).collect_vec();
         let shared = victim.labels.iter().filter(|(key, value)| {
             !DISTINGUISHING_LABELS.contains(&key.as_str())
                 && replicas.iter().all(|pod| pod.labels.get(key) == Some(value))

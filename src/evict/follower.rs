@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -63,7 +63,7 @@ pub(super) struct Follower {
     /// By the old pod's UID, until the replacement has landed: the nodes that the plan thought no better.
     no_better: HashMap<String, (Subject, Arc<[Name]>)>,
     /// Since the last report: the UIDs of the evicted pods, and the moves that were judged.
-    made: Vec<String>,
+    made: HashSet<String>,
     judged: Vec<Move>,
     /// The revision and time of the last look, unless a move has been made since.
     looked_at: Option<(u64, Time)>,
@@ -105,7 +105,7 @@ impl Follower {
         if let Some(nodes) = &eviction.no_better_nodes {
             self.no_better.insert(made.uid.clone(), (eviction.subject.clone(), nodes.clone()));
         }
-        self.made.push(made.uid.clone());
+        self.made.insert(made.uid.clone());
         self.looked_at = None;
         self.memory.send_modify(|history| Arc::make_mut(history).moves.push(made));
     }

@@ -43,7 +43,8 @@ fn five_runs_against_a_scheduler_that_packs_evict_once_and_then_say_why_not() {
 fn a_loop_that_may_not_store_its_history_warns_once_and_backs_off_all_the_same() {
     let nodes = ["busy", "idle"].map(Node::new);
     let cluster = Cluster::with_scheduler_profile(&packing(), nodes, [Workload::deployment("web", &["busy"; 2])]);
-    let mut daemon = Rebalancer::looping(DUPLICATES).user(&cluster.user(Role::upstream())).spawn();
+    let user = cluster.user(Role::upstream());
+    let mut daemon = Rebalancer::looping(DUPLICATES).user(&user).spawn();
 
     daemon.await_cycles(1);
     cluster.settle();
@@ -99,7 +100,7 @@ fn a_corrupt_or_newer_history_gives_one_warning_and_stays_as_it_is() {
 
 #[test]
 #[ignore = "slow"]
-fn a_real_run_creates_the_history_in_the_kubeconfigs_namespace_and_fills_an_empty_one() {
+fn a_real_run_creates_the_history_in_its_namespace_and_fills_an_empty_one() {
     let cluster = draining();
     let (api, user) = (&cluster.control_plane.api, cluster.user(Role::complete()));
     let idle = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy";
@@ -109,6 +110,9 @@ fn a_real_run_creates_the_history_in_the_kubeconfigs_namespace_and_fills_an_empt
 
     Rebalancer::once(idle).file("--kubeconfig", &elsewhere.to_string()).run().exits(0);
     assert!(api.text(&HISTORY.replace("default", "shop")).is_some() && cluster.history().is_none());
+
+    Rebalancer::once(idle).user(&user).in_pod_of("kube-public").run().exits(0);
+    assert!(api.text(&HISTORY.replace("default", "kube-public")).is_some() && cluster.history().is_none());
 
     let metadata = json!({"name": "rebalancer-history", "labels": {"kept": "yes"}});
     api.post("/api/v1/namespaces/default/configmaps", &json!({"metadata": metadata}));

@@ -22,6 +22,13 @@ async fn each_workload_is_read_once_by_its_selector_or_by_the_labels_that_its_po
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_finished_pod_without_replicas_is_read_by_its_name() {
+    let mut run = Run::new(&World::new("a1").app("job", "a1", "").patch("job-0", "status: {phase: Failed}"), "");
+    run.policy = policy(&[("RemoveFailedPods", "")], "");
+    assert_eq!((fates(&run.cycle().await).as_str(), queries(&run)), ("evicted", vec![Pods::Named("job-0".into())]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn reads_do_not_lower_the_rate() {
     let mut run = Run::new(&many(30), "");
     run.cluster.read_time = Duration::from_millis(100);

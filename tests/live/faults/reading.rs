@@ -148,11 +148,12 @@ fn an_expired_continue_token_starts_the_list_again() {
 
 #[test]
 #[ignore = "slow"]
-fn a_list_that_is_throttled_or_fails_briefly_is_asked_for_again() {
+fn a_list_that_is_throttled_cut_off_or_fails_once_is_asked_for_again() {
     let scene = Scene::draining();
     let mut throttle = once(|call| call.lists("pods"), Fault::Refuse(429));
+    let mut cut = once(|call| call.lists("pods"), Fault::CutOff);
     let mut fail = once(|call| call.lists("nodes"), Fault::Refuse(503));
-    scene.proxy.inject(move |call| throttle(call).or_else(|| fail(call)));
+    scene.proxy.inject(move |call| throttle(call).or_else(|| cut(call)).or_else(|| fail(call)));
 
     scene.once().run().exits(0);
 

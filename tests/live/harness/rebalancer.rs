@@ -73,6 +73,12 @@ impl Rebalancer {
         self
     }
 
+    /// With the variables that the chart sets.
+    pub fn in_pod_of(mut self, namespace: &str) -> Self {
+        self.command.env("POD_NAME", "rebalancer").env("POD_NAMESPACE", namespace);
+        self
+    }
+
     pub fn spawn(mut self) -> Running {
         Running { process: Process::spawn(&mut self.command), invocation: self }
     }
