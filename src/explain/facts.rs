@@ -3,8 +3,8 @@
 
 use itertools::Itertools;
 
-use crate::model::{Attraction, Effect, Node, Phase, Pod};
-use crate::plan::{Config, Step, balance};
+use crate::model::{Attraction, Effect, Node, Phase, Pod, Resources};
+use crate::plan::{Config, Hold, Step, balance};
 use crate::scheduler::{Layout, Tally};
 use crate::snapshot::{NodeId, PodId};
 
@@ -24,7 +24,7 @@ enum Fact {
 
 type Look = fn(&Placed<'_, '_>) -> Fact;
 
-const LOOKS: [(&str, Look); 10] = [
+const LOOKS: [(&str, Look); 11] = [
     ("RemovePodsViolatingNodeTaints", taints),
     ("RemovePodsViolatingNodeAffinity", node_affinity),
     ("RemovePodsViolatingInterPodAntiAffinity", anti_affinity),
@@ -34,6 +34,7 @@ const LOOKS: [(&str, Look); 10] = [
     ("HighNodeUtilization", load),
     ("RemovePodsHavingTooManyRestarts", restarts),
     ("RemoveFailedPods", failure),
+    ("BalanceServiceZones", routing),
     ("PodLifeTime", |_| plain("it does not meet all of the strategy's criteria")),
 ];
 
@@ -44,6 +45,25 @@ pub(super) fn unwanted(step: &Step, layout: &Layout<'_>, pod: PodId) -> String {
         Some(Fact::Fault(fault)) => format!("{fault}, but the strategy did not choose this pod"),
         Some(Fact::Plain(fact)) => fact,
         None => "the strategy did not ask to move it".to_owned(),
+    }
+}
+
+/// What "no better" means to a strategy whose reason does not show it.
+pub(super) fn no_better(step: &Step, layout: &Layout<'_>, pod: PodId, hold: &Hold) -> Option<String> {
+    let Hold::NoImprovement { node: name, .. } = hold else { return None };
+    let snapshot = layout.snapshot();
+    let node = snapshot.node_named(name)?;
+    match step.name.as_str() {
+        "LowNodeUtilization" if step.is_builtin => {
+            let mut requests = layout.steady(node).requests.clone();
+            if snapshot.node_of(pod) != Some(node) {
+                requests.add(&snapshot.pod(pod).footprint.requests);
+            }
+            let load = shares(&requests, snapshot.node(node));
+            Some(format!("a node is better only if the pod does not leave it overused, and with it {name} has requests of {load}"))
+        }
+        "HighNodeUtilization" if step.is_builtin => Some("a node is better only if other pods keep it in use".to_owned()),
+        _ => None,
     }
 }
 
@@ -143,12 +163,19 @@ fn duplicates(&Placed { layout, pod, node_id, .. }: &Placed<'_, '_>) -> Fact {
 }
 
 fn load(&Placed { layout, node, node_id, .. }: &Placed<'_, '_>) -> Fact {
-    let requested = &layout.steady(node_id).requests;
-    let shares = ["cpu", "memory"]
-        .into_iter()
-        .filter(|name| node.allocatable(name) > 0)
-        .map(|name| format!("{name} {:.0} %", 100.0 * requested.get(name) as f64 / node.allocatable(name) as f64));
-    Fact::Plain(format!("the requests on its node come to {}", { shares }.join(", ")))
+    Fact::Plain(format!("the requests on its node come to {}", shares(&layout.steady(node_id).requests, node)))
+}
+
+fn shares(requests: &Resources, node: &Node) -> String {
+    let offered = ["cpu", "memory"].into_iter().filter(|name| node.allocatable(name) > 0);
+    offered.map(|name| format!("{name} {:.0} %", 100.0 * requests.get(name) as f64 / node.allocatable(name) as f64)).join(", ")
+}
+
+fn routing(Placed { layout, pod, .. }: &Placed<'_, '_>) -> Fact {
+    match layout.snapshot().services_of(pod).find(|service| service.routing().is_some()) {
+        Some(service) => Fact::Plain(format!("it backs Service {}, and the strategy did not choose it", service.name)),
+        None => plain("none of its Services asks for topology hints or a traffic distribution"),
+    }
 }
 
 fn restarts(Placed { pod, .. }: &Placed<'_, '_>) -> Fact {

@@ -60,22 +60,26 @@ pub(crate) fn explain(snapshot: &Snapshot, config: &Config, target: &Target) -> 
         namespace: target.namespace.as_ref().map(ToString::to_string),
         name: target.name.clone(),
         summary: summary::of(snapshot, &answers.plan, target, &pods),
-        node: target.node.map(|node| NodeAccount::new(&answers, node)),
+        node: target.node.map(|node| NodeAccount::new(config, &answers, node)),
         workload: controlled.map(|pod| WorkloadAccount::new(snapshot, config, pod)),
         budgets: BudgetAccount::covering(snapshot, &target.pods),
         spread: controlled.map(|pod| spread::of(&answers, pod)).unwrap_or_default(),
         pods_left_out: target.pods.len() - pods.len(),
-        notes: notes(config, &answers),
+        notes: notes(config, &answers, &pods),
         pods,
     }
 }
 
-fn notes(config: &Config, answers: &Answers<'_>) -> Vec<String> {
+fn notes(config: &Config, answers: &Answers<'_>, accounts: &[PodAccount]) -> Vec<String> {
     let (layout, pods) = (answers.before(), || answers.followed());
     let scheduler = |pod: PodId| &layout.snapshot().pod(pod).spec.scheduler;
     let scheduled = pods().filter(|&pod| answers.prospect(pod).is_some());
     let assumptions = scheduled.map(scheduler).unique().map(|name| config.schedulers.assumption(name));
     let packing = config.schedulers.packing_assumption().filter(|note| answers.plan.notes.contains(note));
     let neglected = pods().flat_map(|pod| facts::neglected(config, layout, pod)).unique();
-    neglected.chain(assumptions).chain(packing).chain(answers.gaps.iter().cloned()).collect()
+    let victims = accounts.iter().filter_map(|pod| Some(&pod.eviction.as_ref()?.victim));
+    let services = victims.flat_map(|pod| layout.snapshot().services_of(pod));
+    let mentions = services.map(|own| format!("hints of Service {}/{} ", own.namespace, own.name)).unique().collect_vec();
+    let hints = answers.plan.notes.iter().filter(|note| mentions.iter().any(|mention| note.contains(mention))).cloned();
+    hints.chain(neglected).chain(assumptions).chain(packing).chain(answers.gaps.iter().cloned()).collect()
 }

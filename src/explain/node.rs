@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use crate::model::{Resources, ZONE};
-use crate::plan::Eviction;
 use crate::plan::inquiry::Answers;
+use crate::plan::{Config, Eviction};
 use crate::snapshot::{NodeId, PodId, Snapshot};
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct NodeAccount {
     pub name: String,
     pub zone: Option<String>,
@@ -20,6 +21,8 @@ pub(crate) struct NodeAccount {
     /// A plan may count on a pod's landing here.
     pub destination: bool,
     pub load: Vec<Load>,
+    /// The millicores that its pods ask of OpenShift's management partition, which `cpu` leaves out.
+    pub management_cpu: i64,
     /// The moves for which the plan reserves room here.
     pub arrivals: Vec<Eviction>,
 }
@@ -34,15 +37,14 @@ pub(crate) struct Load {
 }
 
 impl NodeAccount {
-    pub(super) fn new(answers: &Answers<'_>, id: NodeId) -> Self {
+    pub(super) fn new(config: &Config, answers: &Answers<'_>, id: NodeId) -> Self {
         let snapshot = answers.before().snapshot();
         let node = snapshot.node(id);
         let before = requests(snapshot, |pod| snapshot.node_of(pod) == Some(id));
         let after = requests(snapshot, |pod| answers.node_after(pod) == Some(id));
         let mut either = before.clone();
         either.raise_to(&after);
-        let names = ["cpu", "memory"].into_iter().chain(either.others().map(|(name, _)| name.as_str()));
-        let load = names.map(|name| Load {
+        let load = either.amounts().map(|(name, _)| Load {
             resource: name.to_owned(),
             allocatable: if name == "pods" { node.max_pods } else { node.allocatable(name) },
             before: before.get(name),
@@ -52,13 +54,14 @@ impl NodeAccount {
         Self {
             name: node.name.to_string(),
             zone: node.label(ZONE).map(String::from),
-            roles: Vec::new(),
+            roles: config.node_roles.of(node).into_iter().map(String::from).collect(),
             ready: node.ready,
             cordoned: node.cordoned,
             taints: node.taints.iter().map(ToString::to_string).collect(),
             examined: answers.before().is_examined(id),
             destination: node.is_open() && !snapshot.is_unknown(id),
             load: load.collect(),
+            management_cpu: before.management_cpu(),
             arrivals: answers.plan.evictions.iter().filter(arrives).cloned().collect(),
         }
     }

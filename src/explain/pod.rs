@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::facts;
-use crate::model::{Name, Pod};
+use crate::model::{Name, Pod, Qos};
 use crate::plan::inquiry::{Answers, Ruling};
 use crate::plan::prospect::Prospect;
 use crate::plan::{Config, Eviction, Goal, Held, Hold, Step, Subject};
@@ -24,7 +24,7 @@ pub(crate) struct PodAccount {
     /// Its phase, or `Terminating`.
     pub phase: &'static str,
     pub ready: bool,
-    pub qos_class: String,
+    pub qos_class: Qos,
     pub cpu_shares: i64,
     pub verdict: Stance,
     /// The plan's own entries.
@@ -93,7 +93,7 @@ impl PodAccount {
         let pod = snapshot.pod(id);
         let eviction = answers.plan.evictions.iter().find(|own| is_about(&own.subject, pod)).cloned();
         let held = answers.plan.held.iter().find(|own| is_about(&own.subject, pod)).cloned();
-        let case = Case { answers, id, pod, eviction: eviction.as_ref(), held: held.as_ref() };
+        let case = Case { config, answers, id, pod, eviction: eviction.as_ref(), held: held.as_ref() };
         let strategies = config.steps.iter().enumerate().flat_map(|(index, step)| case.opinions(index, step));
         let strategies = strategies.collect_vec();
         let profiles = config.steps.iter().unique_by(|step| &step.profile).filter(|_| snapshot.node_of(id).is_some());
@@ -108,8 +108,8 @@ impl PodAccount {
             workload: snapshot.workload_of(id).owner.to_string(),
             phase: if pod.deleted.is_some() { "Terminating" } else { pod.phase.into() },
             ready: pod.is_ready(),
-            qos_class: format!("{:?}", pod.qos),
-            cpu_shares: (pod.request("cpu").saturating_mul(1024) / 1000).clamp(2, 262_144),
+            qos_class: pod.qos,
+            cpu_shares: pod.cpu_shares(),
             verdict: match (&eviction, &held) {
                 (Some(_), _) => Stance::Evict,
                 (None, Some(_)) => Stance::Held,
@@ -127,6 +127,7 @@ impl PodAccount {
 }
 
 struct Case<'a, 'l> {
+    config: &'a Config,
     answers: &'a Answers<'l>,
     id: PodId,
     pod: &'a Pod,
@@ -140,7 +141,7 @@ impl Case<'_, '_> {
         let opinion = |verdict: Stance, detail: String, holds: Vec<Obstacle>| Opinion {
             profile: step.profile.clone(),
             strategy: step.name.clone(),
-            remarks: if verdict == Stance::NotExamined { Vec::new() } else { self.remarks(step) },
+            remarks: if verdict == Stance::NotExamined { Vec::new() } else { self.remarks(index, step) },
             verdict,
             detail,
             holds,
@@ -170,7 +171,8 @@ impl Case<'_, '_> {
             None if pod.node.is_some() => "its node was not found",
             None if pod.spec.gated => "it has no node yet, and scheduling gates keep it from the scheduler",
             None => "it has no node yet",
-            Some(node) if !layout.is_examined(node) => "the policy leaves out its node",
+            Some(node) if !self.config.node_roles.admit(layout.snapshot().node(node)) => "the policy's nodeRoles leave out its node",
+            Some(node) if !layout.is_examined(node) => "the policy's nodeSelector leaves out its node",
             _ if !step.strategy.selects(pod) => "the strategy's arguments leave it out, by namespace, label or owner",
             _ if pod.is_finished() && !step.strategy.goals().contains(&Goal::Remove) => "it has finished",
             _ => return None,
@@ -178,7 +180,7 @@ impl Case<'_, '_> {
     }
 
     /// Picks from the plan's own lists.
-    fn remarks(&self, step: &Step) -> Vec<String> {
+    fn remarks(&self, index: usize, step: &Step) -> Vec<String> {
         let (plan, snapshot) = (&self.answers.plan, self.answers.before().snapshot());
         let (workload, node) = (snapshot.workload_of(self.id), self.pod.node.as_deref().unwrap_or_default());
         let (owner, namespace) = (workload.owner.to_string(), workload.namespace.as_str());
@@ -194,7 +196,9 @@ impl Case<'_, '_> {
             let first_word = note.split(' ').next().unwrap_or_default();
             first_word == node || snapshot.node_named(&Name::new(first_word)).is_none()
         });
-        let remarks = fine.chain(notes).take(MOST_REMARKS);
+        let mut holds = self.answers.rulings(self.id, index).flat_map(|ruling| &ruling.holds);
+        let gloss = holds.find_map(|held| facts::no_better(step, self.answers.before(), self.id, &held.hold));
+        let remarks = gloss.as_deref().into_iter().chain(fine).chain(notes).take(MOST_REMARKS);
         remarks.map(|remark| remark.trim_end_matches('.').to_owned()).collect()
     }
 }

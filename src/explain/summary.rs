@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::{PodAccount, Stance, Target};
+use super::{Opinion, PodAccount, Stance, Target};
 use crate::plan::{Plan, Subject};
 use crate::snapshot::Snapshot;
 
@@ -35,6 +35,8 @@ pub(super) fn of(snapshot: &Snapshot, plan: &Plan, target: &Target, accounts: &[
     let mut sentences = evictions.chain(held).collect_vec();
     if sentences.is_empty() {
         sentences = unwanted(target, accounts);
+    } else if let Some(opinion) = accounts.iter().flat_map(|pod| &pod.strategies).find(|own| sees_no_better_node(own)) {
+        sentences.extend(opinion.remarks.iter().map(|remark| format!("{}: {remark}.", opinion.strategy)));
     }
     if target.namespace.is_some() {
         sentences.extend(advice(plan, accounts));
@@ -47,6 +49,11 @@ pub(super) fn of(snapshot: &Snapshot, plan: &Plan, target: &Target, accounts: &[
         );
     }
     sentences
+}
+
+/// Its own remarks then tell what it would take.
+fn sees_no_better_node(opinion: &Opinion) -> bool {
+    opinion.holds.first().is_some_and(|hold| hold.cause == "NoImprovement")
 }
 
 /// The first item with each key, and how many have that key.

@@ -8,6 +8,7 @@ use strum::VariantArray;
 use crate::document::misspelt;
 use crate::model::{Name, Owner};
 use crate::snapshot::{Key, Kind, NodeId, Object, PodId, Snapshot};
+use crate::text::some_of;
 
 /// Each kind with its short name.
 const KINDS: [(&str, &str); 9] = [
@@ -144,7 +145,7 @@ impl Query {
         let given = given.filter(|_| kind != "Node");
         let place = given.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         if !elsewhere.is_empty() {
-            let namespaces = few(elsewhere.iter().map(|namespace| namespace.as_str()));
+            let namespaces = some_of(elsewhere, MOST_NAMED);
             return NotFound(match given {
                 Some(_) => {
                     format!("there is no {kind} {name}{place}, but there is one in {namespaces}; choose with -n")
@@ -165,9 +166,9 @@ impl Query {
         let akin = near.iter().copied().filter(|own| own.starts_with(&stem)).collect_vec();
         let hint = match misspelt(name, near.iter().copied(), LEAST_LIKENESS) {
             _ if near.is_empty() => format!("no {kind} was found{}", if given.is_some() { " there" } else { "" }),
-            _ if !akin.is_empty() => format!("similar names: {}", few(akin.into_iter())),
+            _ if !akin.is_empty() => format!("similar names: {}", some_of(akin, MOST_NAMED)),
             Some(suggestion) => suggestion,
-            None => format!("found: {}", few(near.into_iter())),
+            None => format!("found: {}", some_of(near, MOST_NAMED)),
         };
         NotFound(format!("there is no {kind} {name}{place}; {hint}"))
     }
@@ -178,12 +179,5 @@ impl Query {
             _ => String::new(),
         };
         NotFound(format!("Pod {namespace}/{} is never evicted, because it could not be read{cause}", self.name))
-    }
-}
-
-fn few<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
-    match (names.len().saturating_sub(MOST_NAMED), names.take(MOST_NAMED).join(", ")) {
-        (0, names) => names,
-        (more, names) => format!("{names} and {more} more"),
     }
 }

@@ -133,7 +133,8 @@ fn says_why_no_strategy_asks() {
     let cordoned = World::new("a1 b1 c1").patch("c1", "spec: {unschedulable: true}").app("web", "a1 a1 b1", "");
     says(&summary(&cordoned, &[(DUPLICATES, "")], ""), "2/3 nodes are available: 1 cordoned");
     says(&summary(&cordoned, &[(SPREAD, "")], ""), "it has no topologySpreadConstraints");
-    says(&summary(&cordoned, &[(SPREAD, "")], "nodeSelector: pool=web"), "the policy leaves out its node");
+    says(&summary(&cordoned, &[(SPREAD, "")], "nodeSelector: pool=web"), "nodeSelector leaves out its node");
+    says(&summary(&cordoned, &[(SPREAD, "")], "nodeRoles: {exclude: [worker]}"), "nodeRoles leave out its node");
     says(&summary(&cordoned, &[], ""), "enables no strategy");
 
     let soft =
@@ -145,6 +146,8 @@ fn says_why_no_strategy_asks() {
         World::new("a1 b1").app("web", "a1", &format!("spec: {{nodeSelector: {{{ZONE}: a}}}}")).cpu("web-0", "3");
     let low = [(LOW, "thresholds: {cpu: 20}, targetThresholds: {cpu: 50}")];
     says(&summary(&pooled, &low, ""), "a1 has no evictable pod that could use an underused node");
+    let large = World::new("a1 b1").app("web", "a1", "").cpu("web-0", "3");
+    says(&summary(&large, &low, ""), "with it b1 has requests of cpu 75 %");
 }
 
 #[test]
@@ -161,6 +164,26 @@ fn a_node_shows_what_leaves_and_what_comes() {
     assert_eq!(each(&from["pods"], "verdict"), json!(["Held", "Evict"]));
     assert_eq!(from["node"]["load"][0], json!({"resource": "cpu", "allocatable": 4000, "before": 200, "after": 100}));
     assert_eq!(each(&to["node"]["arrivals"], "pod"), json!(["web-0"]));
+}
+
+#[test]
+fn shows_roles_classes_and_shares_with_management_cores_as_cpu() {
+    let cores = "management.workload.openshift.io/cores";
+    let partitioned = format!("spec: {{containers: [{{name: app, resources: {{requests: {{{cores}: 500}}}}}}]}}");
+    let world = World::new("a1").patch("a1", "metadata: {labels: {node-role.kubernetes.io/master: ''}}");
+    let world = world.app("dns", "a1", &partitioned).app("idle", "a1", "").cpu("idle-0", "0").app("web", "a1", "");
+    let answer = ask(&world, "node/a1", &[(TAINTS, "")], "");
+    assert_eq!(answer["node"]["roles"], json!(["control-plane"]));
+    assert_eq!(each(&answer["pods"], "qosClass"), json!(["BestEffort", "BestEffort", "Burstable"]));
+    assert_eq!(each(&answer["pods"], "cpuShares"), json!([512, 2, 102]));
+    assert_eq!(answer["node"]["managementCpu"], 500);
+}
+
+#[test]
+fn passes_on_the_plans_warning_about_topology_hints() {
+    let world = World::new("a1 a2 b1 b2 c1 c2").taint("a1").app("web", "a1 a2 b1 b2 c1 c2", "").service("web", testing::HINTS);
+    let [evicted, other] = ["pod/web-0", "pod/web-1"].map(|pod| ask(&world, pod, &[(TAINTS, "")], "")["notes"].to_string());
+    assert!(evicted.contains("hints of Service shop/web off") && !other.contains("hints"), "{evicted} {other}");
 }
 
 #[test]

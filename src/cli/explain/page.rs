@@ -6,6 +6,7 @@ use crate::cli::table::{self, Entry, Page, labelled};
 use crate::explain::{
     BudgetAccount, Explanation, NodeAccount, Obstacle, Opinion, PodAccount, Spread, Stance, WorkloadAccount,
 };
+use crate::model::quantity;
 use crate::plan::Outcome;
 use crate::plan::prospect::{Group, Prospect};
 
@@ -84,6 +85,7 @@ fn state(node: &NodeAccount) -> Entry {
         ("zone", node.zone.clone()),
         ("roles", list(&node.roles)),
         ("taints", list(&node.taints)),
+        ("management", (node.management_cpu > 0).then(|| format!("{} CPUs requested", quantity::cpus(node.management_cpu)))),
     ]);
     rows.extend(node.load.iter().filter(|load| load.allocatable > 0).map(|load| {
         let share = |amount: i64| match load.resource.as_str() {
@@ -152,7 +154,7 @@ fn overview(name: String, pod: &PodAccount) -> Entry {
         (None, None) => "stays".to_owned(),
     };
     let node = pod.node.clone().unwrap_or_else(|| "none".to_owned());
-    vec![vec![name, node, state.to_owned(), pod.qos_class.clone(), pod.cpu_shares.to_string(), plan]]
+    vec![vec![name, node, state.to_owned(), pod.qos_class.to_string(), pod.cpu_shares.to_string(), plan]]
 }
 
 /// Pods of which the same is said share a section.
