@@ -216,6 +216,14 @@ fn resources_score_by_the_configured_strategy() {
 }
 
 #[test]
+fn the_resource_score_counts_pod_level_requests_and_resizes_only_of_bound_pods() {
+    let by_cpu = |world: &World| scores(world, "NodeResourcesFit", "scoringStrategy: {resources: [{name: cpu}]}");
+    assert_eq!(by_cpu(&web("spec: {resources: {requests: {cpu: 2}}}")), [47, 97, 97]);
+    let resized = "spec: {containers: [{name: app}]}, status: {containerStatuses: [{name: app, resources: {requests: {cpu: 2}}}]}";
+    assert_eq!(by_cpu(&web("").app("other", "b1", resized)), [95, 47, 97]);
+}
+
+#[test]
 fn preferences_score_relative_to_the_best_node() {
     let soft_taints =
         |count: usize| format!("spec: {{taints: [{}]}}", vec!["{key: k, effect: PreferNoSchedule}"; count].join(","));

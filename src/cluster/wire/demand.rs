@@ -11,14 +11,31 @@ const STAND_INS: [(&str, i64); 2] = [("cpu", 100), ("memory", 200 << 20)];
 /// With a status, what the running pod takes up, which a resize under way can make more or less
 /// than its spec asks for.
 pub(super) fn of(spec: &PodSpec, status: Option<&PodStatus>) -> Result<Demand, Invalid> {
-    Ok(Demand { requests: total(spec, status, &[])?, scored: total(spec, status, &STAND_INS)? })
+    let (pod_level, none) = (&spec.resources.requests, &ResourceList::default());
+    let requests = total(spec, status, pod_level, &[])?;
+    let scored = if status.is_some() && !pod_level.is_empty() {
+        let missing: Vec<_> = STAND_INS.into_iter().filter(|(name, _)| requests.get(name) == 0).collect();
+        total(spec, status, pod_level, &missing)?
+    } else {
+        // The score overlooks the pod-level requests of the pod that it is placing.
+        total(spec, status, none, &STAND_INS)?
+    };
+    Ok(Demand { requests, scored })
 }
 
-fn total(spec: &PodSpec, status: Option<&PodStatus>, stand_ins: &[(&str, i64)]) -> Result<Resources, Invalid> {
+fn total(
+    spec: &PodSpec,
+    status: Option<&PodStatus>,
+    pod_level: &ResourceList,
+    stand_ins: &[(&str, i64)],
+) -> Result<Resources, Invalid> {
     let requests = |container: &Container| {
         let mut requests = of_container(container, status)?;
         for &(name, amount) in stand_ins.iter().filter(|(name, _)| !container.resources.requests.contains_key(*name)) {
-            requests.set(name, amount);
+            // A resize can leave it holding what its spec does not name.
+            if requests.get(name) == 0 {
+                requests.set(name, amount);
+            }
         }
         Ok::<_, Invalid>(requests)
     };
@@ -36,10 +53,10 @@ fn total(spec: &PodSpec, status: Option<&PodStatus>, stand_ins: &[(&str, i64)]) 
     }
     running.raise_to(&peak);
 
-    let pod_level = resources(&spec.resources.requests)?;
-    for name in spec.resources.requests.keys() {
+    let amounts = resources(pod_level)?;
+    for name in pod_level.keys() {
         if name == "cpu" || name == "memory" || name.starts_with("hugepages-") {
-            running.set(name, pod_level.get(name));
+            running.set(name, amounts.get(name));
         }
     }
     running.add(&resources(&spec.overhead)?);
