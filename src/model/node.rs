@@ -16,6 +16,7 @@ const REMOVAL_TAINTS: [&str; 4] = [
 pub struct Node {
     pub(crate) name: Name,
     pub(crate) labels: Labels,
+    pub(crate) created: Time,
     pub(crate) taints: Vec<Taint>,
     pub(crate) cordoned: bool,
     pub(crate) ready: bool,

@@ -10,7 +10,7 @@ use super::hold::{Hold, hold_if};
 use super::report::{Landing, Outcome};
 use super::{Config, Cost, Goal, Step};
 use crate::model::{Name, Pod};
-use crate::scheduler::{Fidelity, Forecast, Layout, Scheduler};
+use crate::scheduler::{Fidelity, Forecast, Layout, Scheduler, Walks};
 use crate::snapshot::{NodeId, PodId, Snapshot};
 
 /// Thousands of nodes can tie.
@@ -110,6 +110,7 @@ struct Judge<'a> {
     snapshot: &'a Snapshot,
     proposal: Proposal<'a>,
     forecast: &'a Forecast<'a>,
+    walks: &'a Walks,
     own: Cost<'a>,
     own_at_origin: Option<i64>,
     /// The other enabled goals of equal or higher rank, each with its cost at the origin.
@@ -128,7 +129,8 @@ impl<'a> Judge<'a> {
             (step, cost, at_origin)
         });
         let own = proposal.step.strategy.cost(proposal.goal, layout, pod);
-        Self { snapshot, proposal, forecast, own_at_origin: own.at(origin), own, vetoes: vetoes.collect() }
+        let walks = layout.lookup.walks();
+        Self { snapshot, proposal, forecast, walks, own_at_origin: own.at(origin), own, vetoes: vetoes.collect() }
     }
 
     fn decide(&self) -> Decision {
@@ -204,20 +206,28 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Checks the chance that a sample holds a good node which outscores every bad one. The nodes at
-    /// `top` and above are known to be good, and lower scores are judged only until the chance suffices.
+    /// Checks the chance that a sample holds a good node which outscores every bad one, both if it is
+    /// drawn at random and along the scheduler's walk. The nodes at `top` and above are known to be good,
+    /// and lower scores are judged only until the chance suffices.
     fn check_odds(&self, sample: usize, top: i64) -> Result<(), Hold> {
         let (feasible, needed) = (&self.forecast.feasible, self.proposal.config.min_landing_odds);
-        let odds = |winners: usize| 1.0 - (1.0 - sample as f64 / feasible.len() as f64).powf(winners as f64);
-        let is_known = |node: NodeId| !self.snapshot.is_unknown(node);
-        let mut winners = feasible.iter().filter(|&&(node, score)| score >= top && is_known(node)).count();
+        let (walks, passed) = (self.walks, self.forecast.verdicts.passed());
+        let miss = 1.0 - sample as f64 / feasible.len() as f64;
+        let at_random = |winners: &FixedBitSet| 1.0 - miss.powf(winners.count_ones(..) as f64);
+        let is_known = |node: &NodeId| !self.snapshot.is_unknown(*node);
+        let best = feasible.iter().filter(|&&(_, score)| score >= top).map(|&(node, _)| node);
+        let mut winners: FixedBitSet = best.filter(is_known).map(NodeId::index).collect();
         let mut judged_down_to = top;
-        while odds(winners) < needed {
+        while at_random(&winners) < needed || walks.odds_of_meeting(&winners, passed, sample) < needed {
             let lower = feasible.iter().map(|&(_, score)| score).filter(|&score| score < judged_down_to);
             let Some(next) = lower.max() else { break };
             let tied = feasible.iter().filter(|&&(_, score)| score == next).map(|&(node, _)| node).collect_vec();
-            hold_if(tied.iter().any(|&node| self.objection(node).is_some()), || Hold::LowOdds(odds(winners)))?;
-            winners += tied.into_iter().filter(|&node| is_known(node)).count();
+            if tied.iter().any(|&node| self.objection(node).is_some()) {
+                let is_good = |node: NodeId| is_known(&node) && self.objection(node).is_none();
+                let odds = at_random(&winners).min(walks.odds_of_a_good_winner(feasible, sample, is_good));
+                return hold_if(odds < needed, || Hold::LowOdds(odds));
+            }
+            winners.extend(tied.into_iter().filter(is_known).map(NodeId::index));
             judged_down_to = next;
         }
         Ok(())

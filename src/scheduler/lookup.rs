@@ -9,6 +9,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use itertools::Itertools;
 
+use super::Walks;
 use crate::model::{
     AffinityRule, Effect, Name, Node, NodeAffinity, Pod, Selector, Shared, SpreadConstraint, Taint, Toleration,
 };
@@ -83,6 +84,7 @@ struct Answers {
     topologies: Memo<Name, Topology>,
     not_cordoned: Memo<Shared<Vec<Toleration>>, FixedBitSet>,
     softly_tainted: OnceCell<FixedBitSet>,
+    walks: OnceCell<Walks>,
     tolerating: Memo<Shared<Vec<Toleration>>, FixedBitSet>,
     allowed: Memo<Shared<NodeAffinity>, FixedBitSet>,
     usable: Memo<NodeChoice, [NodeId]>,
@@ -115,6 +117,10 @@ impl<'a> Lookup<'a> {
             let of_node = values().map(|value| numbers.get(value?).copied()).collect();
             Topology { domains, is_complete: values().all(|value| value.is_some()), of_node }
         })
+    }
+
+    pub(crate) fn walks(&self) -> &Walks {
+        self.answers.walks.get_or_init(|| Walks::new(self.snapshot))
     }
 
     /// The nodes that no cordon bars to the pod.

@@ -15,6 +15,7 @@ mod tests;
 mod unknown;
 mod verdicts;
 mod volumes;
+mod walk;
 
 use std::cmp::Reverse;
 
@@ -28,6 +29,7 @@ pub use layout::Layout;
 pub(crate) use profile::{DEFAULT_SCHEDULER, Fidelity, Fit, Profile, Profiles, Scorer};
 pub(crate) use spread::Tally;
 pub(crate) use unknown::Unknown;
+pub(crate) use walk::Walks;
 pub(crate) use verdicts::Verdicts;
 
 use crate::model::Node;

@@ -74,6 +74,7 @@ impl Wire for Node {
         let node = model::Node {
             name: Name::new(&metadata.name),
             labels: meta::labels(&metadata.labels),
+            created: metadata.created(),
             taints: taints.try_collect()?,
             cordoned: spec.unschedulable,
             ready: Condition::find(&status.conditions, "Ready").is_some_and(Condition::is_true),

@@ -168,13 +168,17 @@ fn higher_goals_get_the_limit_first() {
 
 #[test]
 fn where_the_scheduler_samples_a_move_needs_enough_good_nodes() {
-    // It sees 100 of 200 nodes, so each good node is missed half of the time.
-    let gist = |good: usize, top: &str| {
-        let nodes = (0..200).map(|index| format!("{}{index}", if index < good { 'b' } else { 'a' })).join(" ");
-        let soft = spread(&[(ZONE, "whenUnsatisfiable: ScheduleAnyway"), (HOSTNAME, "maxSkew: 9")]);
-        let plan = World::new(&nodes).app("web", "a198 a199", &soft).plan(&[(SPREAD, SOFT_TOO)], top);
+    // It sees 100 of 200 nodes, so each good node is missed half of the time, and neighbours together.
+    let gist = |good: &[usize], top: &str| {
+        let nodes = World::new(&(0..200).map(|index| format!("a{index:03}")).join(" "));
+        let racked = (0..200).fold(nodes, |world, index| {
+            world.patch(&format!("a{index:03}"), &format!("metadata: {{labels: {{rack: r{}}}}}", good.contains(&index)))
+        });
+        let soft = spread(&[("rack", "whenUnsatisfiable: ScheduleAnyway"), (HOSTNAME, "maxSkew: 9")]);
+        let plan = racked.app("web", "a198 a199", &soft).plan(&[(SPREAD, SOFT_TOO)], top);
         plan.held.first().map_or(plan.gist(), |held| held.detail.clone())
     };
-    assert!(gist(3, "").ends_with("are 87 %"));
-    assert_eq!([gist(4, ""), gist(3, "minLandingOdds: 0.85")], ["moves", "moves"]);
+    assert!(gist(&[0, 60, 120], "").ends_with("are 87 %"));
+    assert_eq!([gist(&[0, 50, 100, 150], ""), gist(&[0, 60, 120], "minLandingOdds: 0.85")], ["moves", "moves"]);
+    assert!(gist(&[0, 1, 2, 3, 4, 5, 6, 7], "").ends_with("are 53 %"));
 }
