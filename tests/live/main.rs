@@ -8,15 +8,18 @@ mod policy;
 
 mod access;
 mod admission;
+mod differential;
 mod draining;
 mod election;
 mod encodings;
 mod faults;
 mod hints;
 mod history;
+mod explaining;
 mod lifecycle;
 mod reload;
 mod requests;
+mod sampling;
 mod scheduler_config;
 mod service_zones;
 mod serving;

@@ -67,6 +67,11 @@ impl Client {
         self.json(Method::DELETE, path, Vec::new());
     }
 
+    /// One object or a whole collection, with this grace period.
+    pub fn delete_within(&self, path: &str, grace_seconds: u32) -> Value {
+        self.json(Method::DELETE, &format!("{path}?gracePeriodSeconds={grace_seconds}"), Vec::new())
+    }
+
     fn json(&self, method: Method, path: &str, body: Vec<u8>) -> Value {
         let what = format!("{method} {path}");
         let (status, reply) = self.send(method, path, body).unwrap_or_else(|error| panic!("{what}: {error}"));

@@ -50,12 +50,17 @@ impl Cluster {
     }
 
     fn bind(&self, workload: &Workload) {
+        let mut unbound = Vec::new();
         for node in &workload.nodes {
             let pod = until_some(&format!("{} has a pod for {node}", workload.name), || {
-                self.kubelets.pods(workload.name).into_iter().find(|pod| pod.node.is_none())
+                if unbound.is_empty() {
+                    let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app%3D{}", workload.name);
+                    unbound = self.control_plane.api.list(&format!("{pods}&fieldSelector=spec.nodeName%3D"));
+                }
+                unbound.pop()?["metadata"]["name"].as_str().map(String::from)
             });
-            let binding = json!({"metadata": {"name": pod.name}, "target": {"name": node}});
-            self.control_plane.api.post(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{}/binding", pod.name), &binding);
+            let binding = json!({"metadata": {"name": pod}, "target": {"name": node}});
+            self.control_plane.api.post(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}/binding"), &binding);
         }
     }
 

@@ -1,8 +1,8 @@
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, in a temporary directory.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::client::Client;
 use super::port::Port;
 use super::process::Process;
-use super::{User, audit, until};
+use super::{User, audit, installation, until};
 
 pub struct ControlPlane {
     /// Signed in as an administrator.
@@ -28,6 +28,13 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts all but the scheduler, so that a test can place pods itself.
     pub fn start() -> Self {
+        let mut plane = Self::without_controllers();
+        plane.start_controllers();
+        plane
+    }
+
+    /// Only etcd and the API server, so that objects stay as a test writes them.
+    pub fn without_controllers() -> Self {
         let dir = TempDir::new().unwrap();
         let api_port = Port::reserve();
         let server = format!("https://127.0.0.1:{api_port}");
@@ -44,7 +51,6 @@ impl ControlPlane {
         };
         plane.start_etcd();
         plane.start_api_server();
-        plane.start_controllers();
         plane
     }
 
@@ -117,6 +123,11 @@ impl ControlPlane {
     }
 
     pub fn start_scheduler(&mut self, profile: &Value) {
+        self.others.push(self.scheduler(profile, &[]));
+    }
+
+    /// A scheduler that ends when it is dropped.
+    pub fn scheduler(&self, profile: &Value, flags: &[&str]) -> Process {
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -126,7 +137,7 @@ impl ControlPlane {
         });
         fs::write(self.scheduler_config(), serde_yaml::to_string(&config).unwrap()).unwrap();
         let mut command = self.command("kube-scheduler");
-        self.others.push(Process::spawn(command.arg("--secure-port=0").arg("--config").arg(self.scheduler_config())));
+        Process::spawn(command.args(flags).arg("--secure-port=0").arg("--config").arg(self.scheduler_config()))
     }
 
     pub fn scheduler_config(&self) -> PathBuf {
@@ -152,10 +163,7 @@ impl ControlPlane {
     }
 
     fn command(&self, program: &str) -> Command {
-        let path = installation().join("bin").join(program);
-        let path = std::path::absolute(path).unwrap();
-        assert!(path.exists(), "{} is missing: run tests/install-control-plane", path.display());
-        let mut command = Command::new(path);
+        let mut command = Command::new(installation::program(program));
         command.current_dir(&self.dir).env_clear();
         command
     }
@@ -163,13 +171,4 @@ impl ControlPlane {
     fn write(&self, name: &str, content: &str) {
         fs::write(self.dir.path().join(name), content).unwrap();
     }
-}
-
-/// Where `tests/install-control-plane` puts the programs.
-fn installation() -> PathBuf {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("REBALANCER_CONTROL_PLANE").unwrap_or_else(|| {
-        let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
-        cache.join("rebalancer/control-plane")
-    })
 }

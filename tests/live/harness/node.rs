@@ -21,6 +21,11 @@ impl Node {
         self
     }
 
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["labels"][key] = json!(value);
+        self
+    }
+
     /// Adds a `NoSchedule` taint that no workload tolerates.
     pub fn tainted(mut self) -> Self {
         self.0["spec"]["taints"] = taints();

@@ -43,6 +43,11 @@ impl Rebalancer {
         Self::new().args(["doctor", "-o", "json"])
     }
 
+    /// `explain -o json`.
+    pub fn explain(object: &str) -> Self {
+        Self::new().args(["explain", "-o", "json", object])
+    }
+
     pub fn snapshot() -> Self {
         Self::new().args(["snapshot"])
     }

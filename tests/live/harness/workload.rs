@@ -55,6 +55,12 @@ impl Workload {
         self
     }
 
+    /// Sets a field of the pod's spec.
+    pub fn spec(mut self, field: &str, value: Value) -> Self {
+        self.pod()["spec"][field] = value;
+        self
+    }
+
     /// Sets a field of the container.
     pub fn container(mut self, field: &str, value: Value) -> Self {
         self.pod()["spec"]["containers"][0][field] = value;
