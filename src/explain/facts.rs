@@ -60,9 +60,13 @@ pub(super) fn no_better(step: &Step, layout: &Layout<'_>, pod: PodId, hold: &Hol
                 requests.add(&snapshot.pod(pod).footprint.requests);
             }
             let load = shares(&requests, snapshot.node(node));
-            Some(format!("a node is better only if the pod does not leave it overused, and with it {name} has requests of {load}"))
+            Some(format!(
+                "a node is better only if the pod does not leave it overused, and with it {name} has requests of {load}"
+            ))
         }
-        "HighNodeUtilization" if step.is_builtin => Some("a node is better only if other pods keep it in use".to_owned()),
+        "HighNodeUtilization" if step.is_builtin => {
+            Some("a node is better only if other pods keep it in use".to_owned())
+        }
         _ => None,
     }
 }
@@ -168,7 +172,9 @@ fn load(&Placed { layout, node, node_id, .. }: &Placed<'_, '_>) -> Fact {
 
 fn shares(requests: &Resources, node: &Node) -> String {
     let offered = ["cpu", "memory"].into_iter().filter(|name| node.allocatable(name) > 0);
-    offered.map(|name| format!("{name} {:.0} %", 100.0 * requests.get(name) as f64 / node.allocatable(name) as f64)).join(", ")
+    offered
+        .map(|name| format!("{name} {:.0} %", 100.0 * requests.get(name) as f64 / node.allocatable(name) as f64))
+        .join(", ")
 }
 
 fn routing(Placed { layout, pod, .. }: &Placed<'_, '_>) -> Fact {

@@ -5,6 +5,7 @@
 
 mod facts;
 mod node;
+mod past;
 mod pod;
 mod spread;
 mod summary;
@@ -15,6 +16,7 @@ mod workload;
 
 use itertools::Itertools;
 pub(crate) use node::NodeAccount;
+pub(crate) use past::PastMove;
 pub(crate) use pod::{Obstacle, Opinion, PodAccount, Stance};
 use serde::Serialize;
 pub(crate) use spread::Spread;
@@ -42,6 +44,8 @@ pub(crate) struct Explanation {
     pub workload: Option<WorkloadAccount>,
     pub budgets: Vec<BudgetAccount>,
     pub spread: Vec<Spread>,
+    /// Of the workload, or from and to the node.
+    pub recent_moves: Vec<PastMove>,
     pub pods: Vec<PodAccount>,
     pub pods_left_out: usize,
     pub notes: Vec<String>,
@@ -54,6 +58,12 @@ pub(crate) fn explain(snapshot: &Snapshot, config: &Config, target: &Target) -> 
     let replicas = target.pods.iter().copied().filter(|_| target.namespace.is_some());
     let newest = replicas.max_by_key(|&pod| (snapshot.pod(pod).is_live(), snapshot.pod(pod).created));
     let controlled = newest.filter(|&pod| snapshot.pod(pod).owner.is_some());
+    let workload = controlled.map(|pod| WorkloadAccount::new(snapshot, config, pod));
+    let owner = workload.as_ref().map_or_else(|| format!("{}/{}", target.kind, target.name), |own| own.name.clone());
+    let recent_moves = past::moves(snapshot, |own| match &target.namespace {
+        Some(namespace) => own.namespace == namespace.as_str() && own.workload == owner,
+        None => own.node == target.name || own.landing() == Some(&target.name),
+    });
     Explanation {
         format_version: FORMAT_VERSION,
         kind: target.kind.clone(),
@@ -61,7 +71,8 @@ pub(crate) fn explain(snapshot: &Snapshot, config: &Config, target: &Target) -> 
         name: target.name.clone(),
         summary: summary::of(snapshot, &answers.plan, target, &pods),
         node: target.node.map(|node| NodeAccount::new(config, &answers, node)),
-        workload: controlled.map(|pod| WorkloadAccount::new(snapshot, config, pod)),
+        workload,
+        recent_moves,
         budgets: BudgetAccount::covering(snapshot, &target.pods),
         spread: controlled.map(|pod| spread::of(&answers, pod)).unwrap_or_default(),
         pods_left_out: target.pods.len() - pods.len(),
@@ -79,7 +90,8 @@ fn notes(config: &Config, answers: &Answers<'_>, accounts: &[PodAccount]) -> Vec
     let neglected = pods().flat_map(|pod| facts::neglected(config, layout, pod)).unique();
     let victims = accounts.iter().filter_map(|pod| Some(&pod.eviction.as_ref()?.victim));
     let services = victims.flat_map(|pod| layout.snapshot().services_of(pod));
-    let mentions = services.map(|own| format!("hints of Service {}/{} ", own.namespace, own.name)).unique().collect_vec();
+    let mentions =
+        services.map(|own| format!("hints of Service {}/{} ", own.namespace, own.name)).unique().collect_vec();
     let hints = answers.plan.notes.iter().filter(|note| mentions.iter().any(|mention| note.contains(mention))).cloned();
-    hints.chain(neglected).chain(assumptions).chain(packing).chain(answers.gaps.iter().cloned()).collect()
+    hints.chain(neglected).chain(assumptions).chain(packing).chain(answers.caveats.iter().cloned()).collect()
 }

@@ -171,7 +171,9 @@ impl Case<'_, '_> {
             None if pod.node.is_some() => "its node was not found",
             None if pod.spec.gated => "it has no node yet, and scheduling gates keep it from the scheduler",
             None => "it has no node yet",
-            Some(node) if !self.config.node_roles.admit(layout.snapshot().node(node)) => "the policy's nodeRoles leave out its node",
+            Some(node) if !self.config.node_roles.admit(layout.snapshot().node(node)) => {
+                "the policy's nodeRoles leave out its node"
+            }
             Some(node) if !layout.is_examined(node) => "the policy's nodeSelector leaves out its node",
             _ if !step.strategy.selects(pod) => "the strategy's arguments leave it out, by namespace, label or owner",
             _ if pod.is_finished() && !step.strategy.goals().contains(&Goal::Remove) => "it has finished",

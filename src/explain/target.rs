@@ -5,9 +5,10 @@ use std::str::FromStr;
 use itertools::Itertools;
 use strum::VariantArray;
 
+use super::past::{self, PastMove};
 use crate::document::misspelt;
 use crate::model::{Name, Owner};
-use crate::snapshot::{Key, Kind, NodeId, Object, PodId, Snapshot};
+use crate::snapshot::{Key, Kind, Move, NodeId, Object, PodId, Snapshot};
 use crate::text::some_of;
 
 /// Each kind with its short name.
@@ -152,6 +153,15 @@ impl Query {
                 }
                 None => format!("there is a {kind} {name} in each of {namespaces}; choose with -n"),
             });
+        }
+        let was_this_pod =
+            |own: &Move| kind == "Pod" && own.pod == *name && given.is_none_or(|given| own.namespace == given);
+        if let Some(PastMove { evicted_at, strategy, workload, detail, .. }) =
+            past::moves(snapshot, was_this_pod).first()
+        {
+            return NotFound(format!(
+                "Pod {name} of {workload} was evicted at {evicted_at} for {strategy}, and {detail}"
+            ));
         }
         if !KINDS.iter().any(|(own, _)| own == kind) && self.sightings(snapshot).next().is_none() {
             let kinds = KINDS.map(|(kind, _)| kind.to_lowercase());

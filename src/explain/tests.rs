@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::ZONE;
+use crate::snapshot::History;
 use crate::testing::{self, DUPLICATES, EVICTOR, LOW, SOFT_TOO, SPREAD, TAINTS, World};
 
 const SCRATCH: &str = "spec: {volumes: [{name: scratch, emptyDir: {}}]}";
@@ -181,9 +182,41 @@ fn shows_roles_classes_and_shares_with_management_cores_as_cpu() {
 
 #[test]
 fn passes_on_the_plans_warning_about_topology_hints() {
-    let world = World::new("a1 a2 b1 b2 c1 c2").taint("a1").app("web", "a1 a2 b1 b2 c1 c2", "").service("web", testing::HINTS);
-    let [evicted, other] = ["pod/web-0", "pod/web-1"].map(|pod| ask(&world, pod, &[(TAINTS, "")], "")["notes"].to_string());
+    let world =
+        World::new("a1 a2 b1 b2 c1 c2").taint("a1").app("web", "a1 a2 b1 b2 c1 c2", "").service("web", testing::HINTS);
+    let [evicted, other] =
+        ["pod/web-0", "pod/web-1"].map(|pod| ask(&world, pod, &[(TAINTS, "")], "")["notes"].to_string());
     assert!(evicted.contains("hints of Service shop/web off") && !other.contains("hints"), "{evicted} {other}");
+}
+
+#[test]
+fn shows_recent_moves_and_the_back_off_even_if_no_strategy_asks() {
+    let time = testing::ago(60);
+    let moved = json!({
+        "namespace": "shop", "workload": "Deployment/web", "controller": "ReplicaSet/web-r1", "pod": "web-9", "uid": "web-9",
+        "node": "a1", "profile": "test", "strategy": DUPLICATES, "evictedAt": time, "goneAt": time, "newestReplica": time,
+        "wasReady": true, "mayReturn": false, "meantToGoPending": false, "outcome": "CameBack",
+        "replacement": {"pod": "web-0", "uid": "web-0", "node": "a1"},
+    });
+    let back_off = json!({"failures": 1, "since": time, "outcome": "CameBack", "cause": "a replacement came back"});
+    let history =
+        json!({"formatVersion": 1, "moves": [moved], "workloads": {"shop/Deployment/web": back_off}, "strategies": {}});
+    let mut objects = World::new("a1 b1").app("web", "a1 a1", "").app("api", "b1", "").objects();
+    objects.history = History::decode(&history.to_string()).unwrap().into();
+    let snapshot = Snapshot::new(objects, testing::NOW);
+    let find = |object: &str| object.parse::<Query>().unwrap().find(&snapshot, None, "shop");
+    let ask = |object: &str, strategy: &str| {
+        json!(explain(&snapshot, &testing::policy(&[(strategy, "")], "").config, &find(object).unwrap()))
+    };
+
+    let answer = ask("deploy/web", TAINTS);
+    assert_eq!(each(&answer["recentMoves"], "outcome"), json!(["CameBack"]));
+    assert_eq!(answer["workload"]["backOff"]["until"], testing::ago(60 - 600));
+    says(&ask("deploy/web", DUPLICATES)["summary"], "backed off until");
+    let counts = ["pod/web-1", "node/a1", "node/b1", "deploy/api"]
+        .map(|object| ask(object, TAINTS)["recentMoves"].as_array().unwrap().len());
+    assert_eq!(counts, [1, 1, 0, 0]);
+    assert!(find("pod/web-9").unwrap_err().to_string().ends_with("the replacement of web-9 came back to a1"));
 }
 
 #[test]

@@ -1,8 +1,9 @@
-//! How much disruption a workload can take: its health, its pace and its budgets.
+//! How much disruption a workload can take: its health, its pace, its back-off and its budgets.
 
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::past::Pause;
 use crate::plan::Config;
 use crate::snapshot::{PodId, Snapshot};
 
@@ -17,6 +18,7 @@ pub(crate) struct WorkloadAccount {
     /// How many may be disrupted at a time.
     pub max_unavailable: u32,
     pub rolling_out: bool,
+    pub back_off: Option<Pause>,
 }
 
 impl WorkloadAccount {
@@ -30,6 +32,11 @@ impl WorkloadAccount {
             disrupted: health.disrupted,
             max_unavailable: config.pace.allowance(health.replicas),
             rolling_out: health.rolling_out,
+            back_off: snapshot
+                .objects
+                .history
+                .workload_back_off(&workload.namespace, &workload.owner, snapshot.now)
+                .map(Pause::from),
         }
     }
 }

@@ -33,8 +33,8 @@ pub(crate) struct Ruling {
 
 pub(crate) struct Answers<'a> {
     pub plan: Plan,
-    /// What the plan did not see.
-    pub gaps: Vec<String>,
+    /// What the plan did not see, and what makes it wary of the whole cluster.
+    pub caveats: Vec<String>,
     inquiry: Inquiry,
     /// By pod.
     after: Vec<Option<NodeId>>,
@@ -59,7 +59,8 @@ pub(crate) fn inquire<'a>(snapshot: &'a Snapshot, config: &'a Config, pods: &[Po
             inquiry.prospects.extend(Prospect::of(&mut before, pod, inquiry.is_about_one_pod).map(|own| (pod, own)));
         }
     }
-    Answers { plan, gaps: super::gaps(snapshot, config), inquiry, after, before }
+    let caveats = [before.caution.notes(snapshot, config), super::gaps(snapshot, config)].concat();
+    Answers { plan, caveats, inquiry, after, before }
 }
 
 impl<'a> Answers<'a> {

@@ -29,8 +29,8 @@ pub use layout::Layout;
 pub(crate) use profile::{DEFAULT_SCHEDULER, Fidelity, Fit, Profile, Profiles, Scorer};
 pub(crate) use spread::Tally;
 pub(crate) use unknown::Unknown;
-pub(crate) use walk::Walks;
 pub(crate) use verdicts::Verdicts;
+pub(crate) use walk::Walks;
 
 use crate::model::Node;
 use crate::snapshot::{NodeId, Peers, PodId, Snapshot};

@@ -23,7 +23,9 @@ impl Walks {
         let in_turn = |mut nodes: Vec<NodeId>| {
             let mut met = foldhash::HashMap::default();
             let zone = |node: NodeId| snapshot.node(node).label(ZONE);
-            nodes.sort_by_cached_key(|&node| (*met.entry(zone(node)).and_modify(|count| *count += 1).or_insert(0), zone(node)));
+            nodes.sort_by_cached_key(|&node| {
+                (*met.entry(zone(node)).and_modify(|count| *count += 1).or_insert(0), zone(node))
+            });
             nodes
         };
         Self([by_name, by_age].into_iter().map(in_turn).dedup().collect())
@@ -75,6 +77,8 @@ mod tests {
     use super::*;
     use crate::testing::{World, ago};
 
+    type Sample = Vec<(NodeId, i64)>;
+
     #[test]
     fn takes_the_zones_in_turn_by_name_and_by_age() {
         let world = World::new("a1 a2 a3 b1").patch("a1", &format!("metadata: {{creationTimestamp: '{}'}}", ago(5)));
@@ -92,8 +96,9 @@ mod tests {
             let feasible = nodes.iter().map(|&index| (NodeId::at(index), random.i64(0..5))).collect_vec();
             let good: FixedBitSet = (0..30).filter(|_| random.u32(..4) == 0).collect();
             let (sample, is_good) = (random.usize(1..8), |node: NodeId| good.contains(node.index()));
-            let share = |test: &dyn Fn(Vec<&(NodeId, i64)>) -> bool| {
-                let samples = (0..feasible.len()).map(|start| feasible.iter().cycle().skip(start).take(sample).collect());
+            let share = |test: &dyn Fn(Sample) -> bool| {
+                let samples = (0..feasible.len())
+                    .map(|start| feasible.iter().cycle().skip(start).take(sample).copied().collect());
                 samples.map(test).filter(|&passes| passes).count() as f64 / feasible.len() as f64
             };
             let meets = share(&|sample| sample.iter().any(|own| is_good(own.0)));

@@ -47,7 +47,8 @@ fn is_adjacent(node: &str) -> bool {
 
 fn preferring(workload: Workload, pool: &str) -> Workload {
     let preference = json!({"weight": 100, "preference": {"matchExpressions": [{"key": pool, "operator": "Exists"}]}});
-    workload.spec("affinity", json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}))
+    workload
+        .spec("affinity", json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}))
 }
 
 /// How many moves an app's placement shows to have been of use.
@@ -67,7 +68,8 @@ fn gains(app: &str, nodes: &[String]) -> usize {
 fn a_run_on_300_nodes_wastes_few_evictions() {
     let nodes = ['a', 'b', 'c'].into_iter().cartesian_product(0..100).map(|(zone, number)| node(zone, number));
     let nodes = nodes.map(|name| {
-        let pools = [("scattered", is_scattered(name)), ("adjacent", is_adjacent(name))].into_iter().filter(|pool| pool.1);
+        let pools =
+            [("scattered", is_scattered(name)), ("adjacent", is_adjacent(name))].into_iter().filter(|pool| pool.1);
         let node = pools.fold(Node::new(name).zone(&name[..1]), |node, (pool, _)| node.label(pool, "true"));
         if is_tainted(name) { node.tainted() } else { node }
     });

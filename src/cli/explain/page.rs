@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::cli::table::{self, Entry, Page, labelled};
 use crate::explain::{
-    BudgetAccount, Explanation, NodeAccount, Obstacle, Opinion, PodAccount, Spread, Stance, WorkloadAccount,
+    BudgetAccount, Explanation, NodeAccount, Obstacle, Opinion, PastMove, PodAccount, Spread, Stance, WorkloadAccount,
 };
 use crate::model::quantity;
 use crate::plan::Outcome;
@@ -37,6 +37,7 @@ pub(super) fn render(explanation: &Explanation, terminal: Option<u16>) -> String
         page.line("No disruption budget was found for it.");
     }
     page.section("Disruption budgets", budgets.iter().map(budget));
+    page.section("Recent moves", explanation.recent_moves.iter().map(past_move));
     spread.iter().for_each(|spread| draw(&mut page, spread));
 
     let pods = pods.iter().sorted_by_key(|pod| pod.verdict as u8).collect_vec();
@@ -69,6 +70,7 @@ fn health(workload: &WorkloadAccount) -> Entry {
         ("replicas", Some(format!("{ready} of {replicas} ready"))),
         ("pace", Some(format!("{disrupted} disrupted, and {max_unavailable} may be at a time"))),
         ("rollout", rolling_out.then(|| "under way, so its pods are left alone".to_owned())),
+        ("left alone", workload.back_off.as_ref().map(|pause| format!("it is {}", pause.detail))),
     ])
 }
 
@@ -85,7 +87,10 @@ fn state(node: &NodeAccount) -> Entry {
         ("zone", node.zone.clone()),
         ("roles", list(&node.roles)),
         ("taints", list(&node.taints)),
-        ("management", (node.management_cpu > 0).then(|| format!("{} CPUs requested", quantity::cpus(node.management_cpu)))),
+        (
+            "management",
+            (node.management_cpu > 0).then(|| format!("{} CPUs requested", quantity::cpus(node.management_cpu))),
+        ),
     ]);
     rows.extend(node.load.iter().filter(|load| load.allocatable > 0).map(|load| {
         let share = |amount: i64| match load.resource.as_str() {
@@ -108,6 +113,10 @@ fn budget(budget: &BudgetAccount) -> Entry {
     let status =
         format!("allows {disruptions_allowed}, with {current_healthy} of {expected_pods} pods healthy{effect}");
     vec![vec![format!("{namespace}/{name}"), status]]
+}
+
+fn past_move(PastMove { evicted_at, node, strategy, detail, .. }: &PastMove) -> Entry {
+    vec![vec![evicted_at.to_string(), format!("from {node}, for {strategy}: {detail}")]]
 }
 
 fn draw(page: &mut Page, spread: &Spread) {

@@ -72,7 +72,8 @@ impl Random {
             objects.push(json!({"kind": "Namespace", "metadata": {"name": namespace, "labels": {"team": team}}}));
             objects.push(json!({"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": namespace}}));
             let spec = json!({"clusterIP": "None", "selector": {"tier": self.pick(&["front", "back"])}});
-            objects.push(json!({"kind": "Service", "metadata": {"name": "tier", "namespace": namespace}, "spec": spec}));
+            objects
+                .push(json!({"kind": "Service", "metadata": {"name": "tier", "namespace": namespace}, "spec": spec}));
         }
         for index in 0..self.nodes {
             let name = format!("n{index}");
@@ -101,11 +102,18 @@ impl Random {
             "pods": self.pick(&["5", "110", "110", "110"]),
             GPU: self.maybe_one_of(40, json!(["2", "8"])),
         }));
-        let taints = [("dedicated", "NoSchedule", 15), ("broken", "NoExecute", 5), ("spot", "PreferNoSchedule", 20), ("old", "PreferNoSchedule", 15)];
+        let taints = [
+            ("dedicated", "NoSchedule", 15),
+            ("broken", "NoExecute", 5),
+            ("spot", "PreferNoSchedule", 20),
+            ("old", "PreferNoSchedule", 15),
+        ];
         let taints = taints.map(|(key, effect, percent)| {
             self.maybe(percent, |own| json!({"key": key, "value": own.pick(&["x", "y"]), "effect": effect}))
         });
-        let images = IMAGES.map(|(_, name, size)| self.maybe(if self.is_recent { 40 } else { 0 }, |_| json!({"names": [name], "sizeBytes": size << 20})));
+        let images = IMAGES.map(|(_, name, size)| {
+            self.maybe(if self.is_recent { 40 } else { 0 }, |_| json!({"names": [name], "sizeBytes": size << 20}))
+        });
         json!({
             "kind": "Node",
             "metadata": {"name": name, "labels": labels},
@@ -148,7 +156,8 @@ impl Random {
     fn app(&mut self, name: &str) -> Value {
         let kind = self.pick(&["ReplicaSet", "ReplicaSet", "StatefulSet", "ReplicationController"]);
         let namespace = self.namespaces()[usize::from(self.chance(25))].clone();
-        let selector = if kind == "ReplicationController" { json!({"app": name}) } else { json!({"matchLabels": {"app": name}}) };
+        let selector =
+            if kind == "ReplicationController" { json!({"app": name}) } else { json!({"matchLabels": {"app": name}}) };
         let labels = json!({"app": name, "tier": self.pick(&["front", "back"])});
         let template = json!({"metadata": {"labels": labels}, "spec": self.pod_spec(name)});
         json!({"kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": {"selector": selector, "template": template}})
@@ -171,7 +180,8 @@ impl Random {
     }
 
     fn pod_spec(&mut self, app: &str) -> Value {
-        let mut containers = (0..self.rng.usize(1..3)).map(|index| self.container(&format!("main{index}"))).collect::<Vec<_>>();
+        let mut containers =
+            (0..self.rng.usize(1..3)).map(|index| self.container(&format!("main{index}"))).collect::<Vec<_>>();
         let init = (0..self.pick(&[0, 0, 0, 1, 3])).map(|index| {
             let mut container = self.container(&format!("init{index}"));
             container["restartPolicy"] = self.maybe_one_of(50, json!(["Always"]));
@@ -179,7 +189,8 @@ impl Random {
         });
         let mut init = init.collect::<Vec<_>>();
         let ports = self.maybe(20, |own| {
-            let (protocol, address) = (own.pick(&["TCP", "TCP", "UDP"]), own.maybe_one_of(40, json!(["127.0.0.2", "127.0.0.3", "0.0.0.0"])));
+            let (protocol, address) =
+                (own.pick(&["TCP", "TCP", "UDP"]), own.maybe_one_of(40, json!(["127.0.0.2", "127.0.0.3", "0.0.0.0"])));
             json!([{"containerPort": 80, "hostPort": 80, "protocol": protocol, "hostIP": address}])
         });
         init.first_mut().unwrap_or(&mut containers[0])["ports"] = ports;
@@ -192,7 +203,8 @@ impl Random {
             json!({"operator": "Exists"}),
         ];
         let has_pod_level_requests = init.is_empty() && self.chance(15);
-        let spread = [(ZONE, 35), (HOSTNAME, 20), ("rack", 12)].map(|(key, percent)| self.maybe(percent, |own| own.spread(app, key)));
+        let spread = [(ZONE, 35), (HOSTNAME, 20), ("rack", 12)]
+            .map(|(key, percent)| self.maybe(percent, |own| own.spread(app, key)));
         json!({
             "containers": containers,
             "initContainers": init,
@@ -294,7 +306,8 @@ impl Random {
         if self.seed.is_multiple_of(2) {
             return json!({"schedulerName": "default-scheduler"});
         }
-        let resources = json!([{"name": "cpu", "weight": 3}, {"name": "memory", "weight": 1}, {"name": GPU, "weight": 2}]);
+        let resources =
+            json!([{"name": "cpu", "weight": 3}, {"name": "memory", "weight": 1}, {"name": GPU, "weight": 2}]);
         let shape = json!([{"utilization": 10, "score": 0}, {"utilization": 60, "score": 10}, {"utilization": 100, "score": 3}]);
         let mut strategy = self.pick(&[
             json!({"type": "LeastAllocated"}),
@@ -310,12 +323,20 @@ impl Random {
             ("NodeResourcesBalancedAllocation", json!({"resources": balanced})),
             ("PodTopologySpread", json!({"defaultingType": "List", "defaultConstraints": [constraint]})),
             ("NodeAffinity", json!({"addedAffinity": set(self.node_affinity(30, 100))})),
-            ("InterPodAffinity", set(json!({"hardPodAffinityWeight": self.pick(&[0, 50]), "ignorePreferredTermsOfExistingPods": ignores}))),
+            (
+                "InterPodAffinity",
+                set(
+                    json!({"hardPodAffinityWeight": self.pick(&[0, 50]), "ignorePreferredTermsOfExistingPods": ignores}),
+                ),
+            ),
         ];
         let config = arguments.map(|(name, args)| self.maybe(50, |_| json!({"name": name, "args": args})));
-        let heavier = json!({"name": self.pick(&["NodeResourcesFit", "ImageLocality", "PodTopologySpread"]), "weight": 5});
-        let disabled = json!({"name": self.pick(&["TaintToleration", "NodeResourcesBalancedAllocation", "NodeAffinity"])});
-        let score = json!({"enabled": self.maybe(50, |_| json!([heavier])), "disabled": self.maybe(30, |_| json!([disabled]))});
+        let heavier =
+            json!({"name": self.pick(&["NodeResourcesFit", "ImageLocality", "PodTopologySpread"]), "weight": 5});
+        let disabled =
+            json!({"name": self.pick(&["TaintToleration", "NodeResourcesBalancedAllocation", "NodeAffinity"])});
+        let score =
+            json!({"enabled": self.maybe(50, |_| json!([heavier])), "disabled": self.maybe(30, |_| json!([disabled]))});
         json!({"schedulerName": "default-scheduler", "plugins": {"score": set(score)}, "pluginConfig": set(json!(config))})
     }
 }

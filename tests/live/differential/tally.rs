@@ -108,7 +108,10 @@ impl Tally {
             fs::write(folder.join("snapshot.json"), &prediction.snapshot).unwrap();
             fs::write(folder.join("scheduler.yaml"), &prediction.scheduler_config).unwrap();
             let Reality { by_plugin, message, .. } = reality;
-            println!("{case}, in {}\n  model     {ours:?}\n  scheduler {theirs:?}\n  {by_plugin:?} {message}", folder.display());
+            println!(
+                "{case}, in {}\n  model     {ours:?}\n  scheduler {theirs:?}\n  {by_plugin:?} {message}",
+                folder.display()
+            );
         }
     }
 }
@@ -122,7 +125,10 @@ fn behind_the_best(scores: &Scores) -> Scores {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { placements, refusals, false_fits, false_refusals, on_top, same_scores, .. } = self;
-        write!(f, "{placements} placed and {refusals} unschedulable; {false_fits} false fits, {false_refusals} false refusals; ")?;
+        write!(
+            f,
+            "{placements} placed and {refusals} unschedulable; {false_fits} false fits, {false_refusals} false refusals; "
+        )?;
         write!(f, "{on_top} on a top-scoring node, {same_scores} with the same scores")
     }
 }

@@ -22,7 +22,14 @@ pub fn prepare(plane: &ControlPlane) {
 }
 
 pub fn run(plane: &ControlPlane, seed: u64, steps: usize, tally: &mut Tally) {
-    let mut trial = Trial { plane, seed, random: Random::new(seed, server_is_at_least(34)), objects: Vec::new(), pods: BTreeMap::new(), created: 0 };
+    let mut trial = Trial {
+        plane,
+        seed,
+        random: Random::new(seed, server_is_at_least(34)),
+        objects: Vec::new(),
+        pods: BTreeMap::new(),
+        created: 0,
+    };
     trial.objects = trial.random.objects().iter().map(|object| create(plane, object)).collect();
     let apps = trial.random.apps().iter().map(|app| create(plane, app)).collect_vec();
     trial.objects.extend(apps.clone());
@@ -33,7 +40,8 @@ pub fn run(plane: &ControlPlane, seed: u64, steps: usize, tally: &mut Tally) {
     for _ in 0..steps {
         let app = trial.random.pick(&apps);
         let (manifest, replaces) = (trial.random.pod(&app), trial.random.chance(25));
-        let running = trial.pods.iter().filter(|(_, own)| own.is_replaceable).map(|(name, _)| name.clone()).collect_vec();
+        let running =
+            trial.pods.iter().filter(|(_, own)| own.is_replaceable).map(|(name, _)| name.clone()).collect_vec();
         if replaces && !running.is_empty() {
             let old = trial.random.pick(&running);
             trial.replace(&old, &mut scheduler, tally);
@@ -105,7 +113,8 @@ impl Trial<'_> {
         until("the scheduler has read the nodes and pods", || {
             scheduler.assert_running();
             let log = scheduler.stderr();
-            log.matches("Add event for node").count() >= nodes && log.matches("Add event for scheduled pod").count() >= pods
+            log.matches("Add event for node").count() >= nodes
+                && log.matches("Add event for scheduled pod").count() >= pods
         });
     }
 
@@ -145,10 +154,12 @@ impl Trial<'_> {
         pod.object = until_some("the scheduler has decided", || {
             scheduler.assert_running();
             let object = api.get(&path(&pod.object));
-            (object["spec"]["nodeName"].is_string() || object["status"]["conditions"][0]["reason"] == "Unschedulable").then_some(object)
+            (object["spec"]["nodeName"].is_string() || object["status"]["conditions"][0]["reason"] == "Unschedulable")
+                .then_some(object)
         });
         pod.is_replaceable = true;
-        let reality = Reality::new(&pod.object, scheduler.stderr().lines().filter(|line| line.contains(&log_key(&pod.object))));
+        let reality =
+            Reality::new(&pod.object, scheduler.stderr().lines().filter(|line| line.contains(&log_key(&pod.object))));
         if reality.node.is_none() {
             api.delete_within(&path(&pod.object), 0);
             self.pods.remove(&name);
@@ -160,7 +171,9 @@ impl Trial<'_> {
         let items = self.objects.iter().chain(self.pods.values().map(|pod| &pod.object)).collect_vec();
         let snapshot = json!({"kind": "List", "items": items}).to_string();
         let config = fs::read_to_string(self.plane.scheduler_config()).unwrap();
-        let explain = Rebalancer::explain(&format!("pod/{pod}")).file("--snapshot", &snapshot).file("--scheduler-config", &config);
+        let explain = Rebalancer::explain(&format!("pod/{pod}"))
+            .file("--snapshot", &snapshot)
+            .file("--scheduler-config", &config);
         Prediction::new(&explain.run().exits(0).array("pods")[0]["replacement"], snapshot, config)
     }
 }
