@@ -86,7 +86,7 @@ mod tests {
             "held back: 1 SystemCritical",
         ];
         assert_eq!(
-            lines(Some(&Report { plan, results: Some(attempts.into()), replacements: None }), true, TIME),
+            lines(Some(&Report { plan: plan.into(), results: Some(attempts.into()), replacements: None }), true, TIME),
             expected
         );
     }

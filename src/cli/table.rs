@@ -19,7 +19,7 @@ const NARROWEST_PROSE: usize = 36;
 /// A terminal, whose width is given, gets long lists summarised and lines wrapped. Anything else gets everything.
 pub(super) fn render(report: &Report, terminal: Option<u16>) -> String {
     let mut page = Page { text: String::new(), terminal };
-    let Plan { evictions, balance, held, fine, examined, notes, .. } = &report.plan;
+    let Plan { evictions, balance, held, fine, examined, notes, .. } = &*report.plan;
     page.evictions(evictions, report.results.is_some());
     page.section(
         "Before and after",

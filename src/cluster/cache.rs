@@ -194,6 +194,8 @@ impl Follower {
                 let (key, object) = wire::decode(self.kind, event.object.get());
                 self.state.send_modify(|state| match change {
                     "DELETED" => drop(state.objects.listing_mut(self.kind).remove(&key)),
+                    // Most updates, such as a node's heartbeat, are to fields that are not read.
+                    _ if state.objects.get(self.kind, &key) == Some(&object) => {}
                     _ => drop(state.objects.listing_mut(self.kind).insert(key, object)),
                 });
             }

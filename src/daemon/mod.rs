@@ -1,5 +1,6 @@
 //! One cycle or a loop of them, and all the wiring between the parts.
 
+mod last_plan;
 mod reload;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::OptionFuture;
 use itertools::Itertools;
+use last_plan::LastPlan;
 pub(crate) use reload::{Reloader, Source};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,7 +22,7 @@ use crate::cluster::{self, Access, Cache, Client, Rate};
 use crate::evict::{Api, Attempt, Bounds, Evictor, Fate, Followed};
 use crate::plan::{self, Eviction, Plan};
 use crate::policy::Policy;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Objects, Snapshot};
 use crate::telemetry::{Metrics, Pulse, Readiness, ServeError, Server, Trace, Traces};
 use crate::text::printable;
 
@@ -49,7 +51,7 @@ pub(crate) struct Options {
 #[derive(PartialEq, Serialize)]
 pub(crate) struct Report {
     #[serde(flatten)]
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     /// Absent from a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<Vec<Attempt>>,
@@ -60,7 +62,7 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn dry(plan: Plan) -> Self {
-        Self { plan, results: None, replacements: None }
+        Self { plan: plan.into(), results: None, replacements: None }
     }
 }
 
@@ -145,6 +147,7 @@ struct Daemon<'a> {
     policy: Policy,
     api: Api,
     evictor: Evictor,
+    last_plan: Option<LastPlan>,
     history: Store,
     pulse: Pulse,
     election: Option<Election>,
@@ -185,6 +188,7 @@ impl<'a> Daemon<'a> {
             policy,
             api: Api::new(client, cache),
             evictor,
+            last_plan: None,
             history,
             pulse,
             election,
@@ -227,6 +231,7 @@ impl<'a> Daemon<'a> {
     }
 
     fn adopt(&mut self, policy: Policy) {
+        self.last_plan = None;
         self.evictor.set_rate(policy.evictions_per_second, policy.eviction_burst);
         let old = std::mem::replace(&mut self.policy, policy).config;
         // These two come from flags.
@@ -246,7 +251,7 @@ impl<'a> Daemon<'a> {
             return Ok(());
         }
         self.evictor.look_back(&self.api, &self.policy.config);
-        let Some(plan) = self.evictor.snapshot(&self.api).map(|snapshot| self.plan(&snapshot, trace)) else {
+        let Some(plan) = self.evictor.view(&self.api).map(|objects| self.plan(objects, trace)) else {
             self.metrics.record_cycle(false, &[], began.elapsed(), cluster::now());
             return Err(Error::Stale);
         };
@@ -276,9 +281,17 @@ impl<'a> Daemon<'a> {
         replacements
     }
 
-    fn plan(&self, snapshot: &Snapshot, trace: &Trace) -> Plan {
-        let (plan, times) = timed_plan(snapshot, &self.policy.config, trace);
-        self.metrics.record_plan(&plan, self.policy.config.steps.iter().zip(times));
+    fn plan(&mut self, objects: Objects, trace: &Trace) -> Arc<Plan> {
+        let (config, now) = (&self.policy.config, cluster::now());
+        if let Some(plan) = self.last_plan.as_ref().and_then(|last| last.if_current(&objects, now)) {
+            self.metrics.record_plan(&plan, config.steps.iter().map(|step| (step, Duration::ZERO)));
+            return plan;
+        }
+        let snapshot = Snapshot::new(objects, now);
+        let (plan, times) = timed_plan(&snapshot, config, trace);
+        let plan = Arc::new(plan);
+        self.metrics.record_plan(&plan, config.steps.iter().zip(times));
+        self.last_plan = LastPlan::keep(&plan, &snapshot, config);
         plan
     }
 

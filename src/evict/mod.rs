@@ -26,7 +26,7 @@ use crate::cluster::history::Memory;
 use crate::cluster::{Bucket, Rate};
 use crate::model::Time;
 use crate::plan::{Config, Eviction};
-use crate::snapshot::{Objects, Snapshot};
+use crate::snapshot::Objects;
 
 /// What the evictor needs of a cluster.
 pub(crate) trait Cluster {
@@ -103,8 +103,8 @@ impl Evictor {
     }
 
     /// The cluster to plan on. `None` while the data is out of date.
-    pub(crate) fn snapshot(&mut self, cluster: &impl Cluster) -> Option<Snapshot> {
-        Some(Snapshot::new(self.correct(cluster.objects()?, cluster.now()), cluster.now()))
+    pub(crate) fn view(&mut self, cluster: &impl Cluster) -> Option<Objects> {
+        Some(self.correct(cluster.objects()?, cluster.now()))
     }
 
     /// Adds what this process knows and the watch does not.

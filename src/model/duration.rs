@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use super::Time;
+
 pub(crate) fn parse(text: &str) -> Result<Duration, String> {
     let invalid = || format!("`{text}` is not a duration; write it like 90s, 5m or 1h30m");
     if text == "0" {
@@ -20,6 +22,11 @@ pub(crate) fn parse(text: &str) -> Result<Duration, String> {
         .filter(|&nanos| i64::try_from(nanos).is_ok())
         .map(Duration::from_nanos)
         .ok_or_else(invalid)
+}
+
+/// The first whole second at which that much has passed.
+pub(crate) fn after(start: Time, duration: Duration) -> Time {
+    start.saturating_add(duration.as_secs_f64().ceil() as Time)
 }
 
 /// The inverse of [`parse`], for messages.

@@ -30,11 +30,16 @@ pub(super) struct Caution {
 impl Caution {
     pub(super) fn new(snapshot: &Snapshot, config: &Config) -> Self {
         let (now, all) = (snapshot.now, snapshot.nodes().len());
-        let is_recent = |time: Time| now - time < SICK_SECONDS;
+        let is_recent = |time: Time| snapshot.is_before(time + SICK_SECONDS);
         let unready = snapshot.nodes().filter(|(_, node)| !node.ready && node.ready_changed.is_some_and(is_recent));
         let sick = Some((unready.count(), all)).filter(|&(count, _)| count >= SICK_NODES && count * SICK_SHARE >= all);
         let caution = Self { now, min_ready_age: config.min_node_ready_age, has_fresh_nodes: false, sick };
-        Self { has_fresh_nodes: snapshot.nodes().any(|(_, node)| caution.is_fresh(node)), ..caution }
+        let fresh = snapshot.nodes().filter(|(_, node)| caution.is_fresh(node));
+        let settling =
+            fresh.filter_map(|(_, node)| Some(duration::after(node.ready_changed?, caution.min_ready_age))).min();
+        let back_offs = snapshot.objects.history.ends_of_back_offs();
+        settling.into_iter().chain(back_offs).for_each(|end| snapshot.expect_change_at(end));
+        Self { has_fresh_nodes: settling.is_some(), ..caution }
     }
 
     fn is_fresh(&self, node: &Node) -> bool {

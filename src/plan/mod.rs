@@ -126,7 +126,12 @@ pub(crate) fn recheck<'a>(
 
 /// The moves are planned first, so that a dry run outside the windows still names them exactly.
 fn hold_all_outside_windows(planner: &mut Planner<'_>, config: &Config) {
-    if !config.is_open_at(planner.snapshot().now) {
+    let snapshot = planner.snapshot();
+    if !config.windows.is_empty() {
+        // Windows open and close on the minute.
+        snapshot.expect_change_at((snapshot.now / 60 + 1) * 60);
+    }
+    if !config.is_open_at(snapshot.now) {
         let planned = planner.evictions.drain(..);
         planner.held.extend(planned.map(|(pod, eviction)| (pod, Held::new(eviction.subject, Hold::OutsideWindow))));
     }

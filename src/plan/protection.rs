@@ -138,7 +138,7 @@ impl Protections {
     fn check_age(&self, snapshot: &Snapshot, pod: &Pod) -> Result<(), Hold> {
         self.min_pod_age.map_or(Ok(()), |minimum| {
             let started = pod.started.or(pod.is_finished().then_some(pod.created));
-            let is_young = started.is_none_or(|start| ((snapshot.now - start) as f64) < minimum.as_secs_f64());
+            let is_young = started.is_none_or(|start| snapshot.is_before(duration::after(start, minimum)));
             hold_if(is_young, || Hold::MinPodAge(duration::display(minimum)))
         })
     }
@@ -151,7 +151,7 @@ fn search_autoscaler_annotations(snapshot: &Snapshot, pod: &Pod, found: Found<'_
     let undisturbed = match pod.marks.do_not_disrupt {
         None => false,
         Some(DoNotDisrupt::Ever) => true,
-        Some(DoNotDisrupt::For(seconds)) => pod.started.is_none_or(|start| snapshot.now - start < seconds),
+        Some(DoNotDisrupt::For(seconds)) => pod.started.is_none_or(|start| snapshot.is_before(start + seconds)),
     };
     found(hold_if(undisturbed, || Hold::AutoscalerAnnotation("karpenter.sh/do-not-disrupt")))
 }

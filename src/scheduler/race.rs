@@ -37,7 +37,7 @@ impl<'a> Scheduler<'a> {
     pub(crate) fn enter_pending_pods_in_race(&mut self) {
         let snapshot = self.layout.snapshot();
         let recent =
-            snapshot.pods().filter(|(_, pod)| pod.node.is_none() && snapshot.now - pod.created < RECENT_SECONDS);
+            snapshot.pods().filter(|(_, pod)| pod.node.is_none() && snapshot.is_before(pod.created + RECENT_SECONDS));
         for (pod, _) in recent {
             if let Some(reserved) = self.layout.node_of(pod) {
                 self.enter_in_race(pod, reserved, false);

@@ -14,6 +14,7 @@ mod workload;
 mod zones;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use fixedbitset::FixedBitSet;
@@ -59,7 +60,9 @@ numbered!(PodId, NodeId, WorkloadId);
 /// The cluster as it was read, before any planned move.
 #[non_exhaustive]
 pub struct Snapshot {
+    /// Planning compares with it through [`Self::is_before`].
     pub(crate) now: Time,
+    next_deadline: AtomicI64,
     pub(crate) objects: Objects,
     nodes: Vec<Arc<Node>>,
     node_ids: HashMap<Name, NodeId>,
@@ -109,6 +112,7 @@ impl Snapshot {
         }
         let mut snapshot = Self {
             now,
+            next_deadline: AtomicI64::new(Time::MAX),
             node_ids: nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), NodeId::at(index))).collect(),
             unknown_nodes: FixedBitSet::with_capacity(nodes.len()),
             namespaces: namespaces(&objects, &pods),
@@ -200,6 +204,23 @@ impl Snapshot {
     /// The node that the pod is bound to.
     pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
         self.pod_links[pod.index()].0
+    }
+
+    /// Whether that time is still to come. If so it is remembered, because the answer will change.
+    pub(crate) fn is_before(&self, time: Time) -> bool {
+        self.expect_change_at(time);
+        self.now < time
+    }
+
+    pub(crate) fn expect_change_at(&self, time: Time) {
+        if self.now < time {
+            self.next_deadline.fetch_min(time, Ordering::Relaxed);
+        }
+    }
+
+    /// Until then, time alone changes nothing that has been worked out from this snapshot.
+    pub(crate) fn next_deadline(&self) -> Time {
+        self.next_deadline.load(Ordering::Relaxed)
     }
 
     pub(crate) fn shared_pod(&self, pod: PodId) -> Arc<Pod> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{History, Readings, Usage};
 use crate::model::{Budget, Claim, Controller, EndpointSlice, Labels, Name, Node, Pod, Service, Time, Volume};
@@ -124,25 +125,30 @@ pub(crate) struct Objects {
     /// A kind is present once it has been read in full, even when it has no objects. A listing is
     /// copied only when it changes while a snapshot still uses it.
     listings: BTreeMap<Kind, Arc<Listing>>,
-    /// Rises with every change.
+    /// Changes with the listings and the usage, and never to a number that another copy has had.
     pub revision: u64,
     pub usage: Arc<Usage>,
     pub history: Arc<History>,
 }
 
+fn next_revision() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
+}
+
 impl Objects {
     pub(crate) fn replace(&mut self, kind: Kind, listing: Listing) {
-        self.revision += 1;
+        self.revision = next_revision();
         self.listings.insert(kind, Arc::new(listing));
     }
 
     pub(crate) fn measure(&mut self, readings: Readings, now: Time) {
-        self.revision += 1;
+        self.revision = next_revision();
         self.usage = Arc::new(Usage::new(readings, self, now));
     }
 
     pub(crate) fn listing_mut(&mut self, kind: Kind) -> &mut Listing {
-        self.revision += 1;
+        self.revision = next_revision();
         Arc::make_mut(self.listings.entry(kind).or_default())
     }
 

@@ -24,7 +24,7 @@ impl<'a> ServiceSpread<'a> {
 
     /// Whether a pod that the Service selects is an endpoint, or is about to be.
     pub(crate) fn counts(snapshot: &Snapshot, service: &Service, pod: &Pod) -> bool {
-        let is_starting = || snapshot.now - pod.ready_changed.unwrap_or(pod.created) < STARTUP_SECONDS;
+        let is_starting = || snapshot.is_before(pod.ready_changed.unwrap_or(pod.created) + STARTUP_SECONDS);
         pod.is_live() && (pod.ready || service.publishes_unready || pod.node.is_none() || is_starting())
     }
 

@@ -44,7 +44,7 @@ impl Workload {
         let controller = snapshot.controller(&self.namespace, &self.owner);
         let pods = || self.pods.iter().map(|&pod| snapshot.pod(pod));
         let live = || pods().filter(|pod| pod.is_live());
-        let is_recent = |time: Time| snapshot.now - time < RECOVERY_SECONDS;
+        let is_recent = |time: Time| snapshot.is_before(time + RECOVERY_SECONDS);
         let newest_ready = live().filter(|pod| pod.ready).map(Pod::start).max();
         // No pod has come up since then, so there is no sign that a replacement would.
         let is_unanswered = |time: Time| newest_ready.is_none_or(|newest| time > newest);
@@ -78,7 +78,7 @@ fn has_new_revision<'a>(snapshot: &Snapshot, pods: impl Iterator<Item = &'a Pod>
     }
     // A rollback reuses an old ReplicaSet, so a revision is no older than its first pod.
     let began = |pod: &&Pod| snapshot.controller_of(pod).map_or(pod.created, |own| own.created.max(pod.created));
-    oldest_pods.len() > 1 && oldest_pods.values().map(began).any(|time| snapshot.now - time < ROLLOUT_SECONDS)
+    oldest_pods.len() > 1 && oldest_pods.values().map(began).any(|time| snapshot.is_before(time + ROLLOUT_SECONDS))
 }
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {

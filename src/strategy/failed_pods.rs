@@ -42,7 +42,7 @@ impl Strategy for FailedPods {
     fn propose(&self, goal: Goal, planner: &mut Planner<'_>) {
         let (snapshot, minimum) =
             (planner.snapshot(), self.min_pod_lifetime_seconds.unwrap_or(DEFAULT_MIN_LIFETIME_SECONDS));
-        let is_young = |pod: &Pod| snapshot.now - pod.created < minimum.into();
+        let is_young = |pod: &Pod| snapshot.is_before(pod.created + i64::from(minimum));
         for (pod, _) in planner.pods() {
             if self.is_wanted(snapshot.pod(pod)) && is_young(snapshot.pod(pod)) {
                 planner.report_fine(

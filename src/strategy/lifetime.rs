@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::scope::{LabelSelector, Namespaces, OwnerKinds};
 use crate::model::{Pod, Time, duration};
 use crate::plan::{Goal, InvalidArgs, Planner, Strategy};
+use crate::snapshot::Snapshot;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -77,10 +78,11 @@ struct ConditionFilter {
 }
 
 impl ConditionFilter {
-    fn find(&self, pod: &Pod, now: Time) -> Option<String> {
+    fn find(&self, pod: &Pod, snapshot: &Snapshot) -> Option<String> {
         let agrees = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
         let (condition, _) = pod.status.conditions().find(|(condition, changed)| {
-            let has_lasted = |seconds: u32| changed.is_some_and(|changed| now - changed >= seconds.into());
+            let has_lasted =
+                |seconds: u32| changed.is_some_and(|changed| !snapshot.is_before(changed + Time::from(seconds)));
             agrees(&self.r#type, &condition.kind)
                 && agrees(&self.status, &condition.status)
                 && agrees(&self.reason, &condition.reason)
@@ -92,12 +94,12 @@ impl ConditionFilter {
 
 impl Lifetime {
     /// What the pod meets of each criterion that is set, if it meets them all.
-    fn findings(&self, pod: &Pod, now: Time) -> Option<Vec<String>> {
+    fn findings(&self, pod: &Pod, snapshot: &Snapshot) -> Option<Vec<String>> {
         let (init, ephemeral) = (self.including_init_containers, self.including_ephemeral_containers);
         let mut findings = Vec::new();
         if let Some(seconds) = self.max_pod_life_time_seconds {
             let finding = || format!("is older than {}", duration::display(Duration::from_secs(seconds.into())));
-            findings.push((now - pod.created > seconds.into()).then(finding)?);
+            findings.push((!snapshot.is_before(pod.created + Time::from(seconds) + 1)).then(finding)?);
         }
         if !self.states.is_empty() {
             let mut own = pod.status.reasons(init, ephemeral).chain([pod.phase.into()]);
@@ -105,7 +107,7 @@ impl Lifetime {
                 .push(format!("is {}", own.find(|&own| self.states.iter().any(|&state| <&str>::from(state) == own))?));
         }
         if !self.conditions.is_empty() {
-            findings.push(self.conditions.iter().find_map(|filter| filter.find(pod, now))?);
+            findings.push(self.conditions.iter().find_map(|filter| filter.find(pod, snapshot))?);
         }
         if !self.exit_codes.is_empty() {
             findings.push(format!(
@@ -123,9 +125,9 @@ impl Strategy for Lifetime {
     }
 
     fn propose(&self, goal: Goal, planner: &mut Planner<'_>) {
-        let now = planner.snapshot().now;
+        let snapshot = planner.snapshot();
         super::cleanup::propose(goal, planner, |pod| {
-            Some((-pod.created, format!("it {}", self.findings(pod, now)?.iter().join(" and "))))
+            Some((-pod.created, format!("it {}", self.findings(pod, snapshot)?.iter().join(" and "))))
         });
     }
 

@@ -227,6 +227,9 @@ items:
     kind: DaemonSet
     metadata: {name: daemon, namespace: all}
     spec: {selector: *selector, template: *template}
+    status:
+      observedGeneration: 1
+      conditions: [{type: Odd, status: "True", reason: Because, lastTransitionTime: "2024-04-01T00:00:00Z"}]
   - apiVersion: v1
     kind: ReplicationController
     metadata: {name: old, namespace: all}

@@ -61,7 +61,6 @@ fn protobuf_and_json_give_the_same_snapshot() {
     until("the controllers have come to rest", || {
         (json, protobuf) = (items(&proxied), items(&direct));
         has(&json, "ReplicaSet", "/status/conditions/0")
-            && has(&json, "DaemonSet", "/status/observedGeneration")
             && has(&json, "StatefulSet", "/status/observedGeneration")
             && json == items(&proxied)
     });

@@ -57,7 +57,10 @@ impl Run {
 
     fn plan(&mut self) -> plan::Plan {
         self.evictor.look_back(&self.cluster, &self.policy.config);
-        plan::plan(&self.evictor.snapshot(&self.cluster).unwrap(), &self.policy.config)
+        plan::plan(
+            &crate::snapshot::Snapshot::new(self.evictor.view(&self.cluster).unwrap(), self.cluster.now()),
+            &self.policy.config,
+        )
     }
 
     async fn carry_out(&mut self, plan: &plan::Plan) -> Vec<Attempt> {

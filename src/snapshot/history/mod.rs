@@ -188,6 +188,10 @@ impl History {
         self.strategies.get(&format!("{profile}/{strategy}")).filter(|back_off| now < back_off.until())
     }
 
+    pub(crate) fn ends_of_back_offs(&self) -> impl Iterator<Item = Time> {
+        self.workloads.values().chain(self.strategies.values()).map(BackOff::until)
+    }
+
     /// How many workloads and how many strategies are backed off.
     pub(crate) fn backed_off(&self, now: Time) -> [usize; 2] {
         [&self.workloads, &self.strategies].map(|all| all.values().filter(|back_off| now < back_off.until()).count())
