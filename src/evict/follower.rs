@@ -140,6 +140,13 @@ impl Follower {
         open.any(|own| own.is_worth_waiting_for(objects, now))
     }
 
+    /// Whether the replacement of the pod with this UID has a node. `None` if it is not about to get one.
+    pub(super) fn has_landed(&self, uid: &str, objects: &Objects, now: Time) -> Option<bool> {
+        let history = self.history();
+        let own = history.moves.iter().rfind(|own| own.uid == uid)?;
+        Some(own.landing().is_some()).filter(|&has_landed| has_landed || own.is_worth_waiting_for(objects, now))
+    }
+
     /// Whether so many replacements have failed that the fault is not any one workload's.
     pub(super) fn has_several_failures(&self) -> bool {
         let failed = || self.judged.iter().filter(|own| own.outcome.is_failure() && own.was_ready);

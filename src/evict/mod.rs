@@ -8,6 +8,7 @@ mod cycle;
 mod follower;
 mod ledger;
 mod migrations;
+mod scouts;
 #[cfg(test)]
 mod tests;
 

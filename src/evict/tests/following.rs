@@ -57,6 +57,17 @@ async fn a_replacement_that_comes_back_stops_its_workload_for_ever_longer_up_to_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_large_workload_sends_one_pod_ahead_and_the_rest_at_its_pace_once_that_has_landed() {
+    let world = World::new("a1 b1 c1").app("web", &"a1 ".repeat(6), "");
+    for (node, times) in [(Some("a1"), vec![0]), (None, vec![0, 600, 600, 600])] {
+        let mut run = following(&world, DUPLICATES, "maxUnavailablePerWorkload: 4");
+        run.cluster.lands_on = node;
+        run.cycle().await;
+        assert_eq!(run.times(), times);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn another_node_of_the_same_zone_is_coming_back_too() {
     let world = World::new("a1 a2 b1").app("web", "a1 a1", &spread(&[(ZONE, "")]));
     for (node, outcome) in [("a2", "came back"), ("b1", "landed better")] {

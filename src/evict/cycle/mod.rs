@@ -1,5 +1,7 @@
 //! One cycle's evictions: rounds of recheck and request, until nothing is left to wait for.
 
+mod round;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,25 +11,22 @@ use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::confirmation::{Answer, Confirmations, Question, WorkloadKey, workload_of};
+use super::confirmation::{Answer, Confirmations, Question, WorkloadKey};
 use super::ledger::Ledger;
-use super::{Attempt, Cluster, Evictor, Fate, Listener, Reply, follower};
+use super::scouts::Scouts;
+use super::{Attempt, Cluster, Evictor, Fate, Listener, Reply};
 use crate::cluster::election::Leadership;
 use crate::model::{Time, duration};
-use crate::plan::{self, Config, Eviction, Hold};
-use crate::snapshot::{Move, Objects, Snapshot};
+use crate::plan::{Config, Eviction};
+use crate::snapshot::Move;
 
 /// The shortest time between rounds.
 const TICK: Duration = Duration::from_millis(50);
-/// A round runs at least this often even if nothing changes, because some waits just run out.
-const IDLE_ROUND: Duration = Duration::from_secs(1);
 const BUDGET_RETRY: Duration = Duration::from_secs(1);
 /// How long the watch gets to show what became of a request without a clear answer.
 const LOST_REPLY_WAIT: Duration = Duration::from_secs(3);
 /// How long requests that are under way may take once the process is told to stop.
 const STOP_GRACE: Duration = Duration::from_secs(4);
-/// How long the check of a move holds while its workload is being confirmed.
-const CHECK_LIFE: Duration = Duration::from_secs(5);
 const SEVERAL_FAILURES: &str = "the cycle was stopped, because replacements failed in several workloads";
 
 /// When a cycle stops starting evictions.
@@ -66,6 +65,7 @@ pub(super) struct Cycle<'a, C> {
     ledger: Ledger,
     waiting: Vec<Waiting>,
     confirmations: Confirmations,
+    scouts: Scouts,
     /// Moves that were found sound at that instant, and wait for their workload's read. Each has a token set aside.
     confirming: BTreeMap<WorkloadKey, (Instant, Vec<Eviction>)>,
     under_way: Vec<Eviction>,
@@ -101,6 +101,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
             ledger: Ledger::default(),
             waiting: waiting.collect(),
             confirmations: Confirmations::default(),
+            scouts: Scouts::default(),
             confirming: BTreeMap::new(),
             under_way: Vec::new(),
             expected: HashMap::default(),
@@ -172,140 +173,6 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         self.interruption.is_none() && bounds.began.elapsed() < bounds.deadline
     }
 
-    /// Returns the evictions to request now, and the reads that have to come before others.
-    fn round(&mut self, bounds: &Bounds) -> (Vec<Eviction>, Vec<(WorkloadKey, Question)>) {
-        let Some(objects) = self.cluster.objects() else {
-            for Waiting { eviction, blocked, .. } in &mut self.waiting {
-                *blocked =
-                    Some(Attempt::not_evicted(eviction, Fate::Deferred, "the view of the cluster is out of date"));
-            }
-            self.awaits_replacements = false;
-            return Default::default();
-        };
-        // On the same view as the recheck, which must not see a replacement that has not been judged.
-        if self.evictor.follower.look(&objects, self.config, self.cluster.now()) {
-            self.idle = None;
-        }
-        self.awaits_replacements = self.evictor.follower.is_worth_waiting(&objects, self.cluster.now());
-        self.confirmations.catch_up(&objects);
-        let Some((snapshot, evictions)) = self.recheck(objects, bounds) else { return Default::default() };
-        let (mut cleared, mut questions) = (Vec::new(), Vec::new());
-        for eviction in evictions {
-            if let Some(expected) = follower::expect(&eviction, &snapshot.objects, snapshot.now) {
-                self.expected.insert(expected.uid.clone(), expected);
-            }
-            if self.confirmations.is_confirmed(&eviction) {
-                cleared.push(eviction);
-                continue;
-            }
-            let (_, group) = self.confirming.entry(workload_of(&eviction)).or_insert_with(|| {
-                self.confirmations.begin(&eviction);
-                questions.push((workload_of(&eviction), Question::about(&eviction, &snapshot)));
-                (Instant::now(), Vec::new())
-            });
-            group.push(eviction);
-        }
-        (cleared, questions)
-    }
-
-    /// Returns the moves that are sound now, and ends those that there is no point in waiting for.
-    fn recheck(&mut self, objects: Objects, bounds: &Bounds) -> Option<(Snapshot, Vec<Eviction>)> {
-        let promised: usize = self.confirming.values().map(|(_, evictions)| evictions.len()).sum();
-        let tokens = self.evictor.bucket.available().min(self.cluster.spare_requests()).saturating_sub(promised);
-        let (now, revision) = (Instant::now(), objects.revision);
-        let is_idle = self.idle.is_some_and(|(known, since)| known == revision && now < since + IDLE_ROUND);
-        if tokens == 0 || is_idle || now < self.throttled_until || !self.may_evict(bounds) {
-            return None;
-        }
-        let is_due = |waiting: &Waiting| waiting.not_before <= now && !self.confirmations.is_pending(&waiting.eviction);
-        let (due, later): (Vec<_>, Vec<_>) = std::mem::take(&mut self.waiting).into_iter().partition(is_due);
-        self.waiting = later;
-        if due.is_empty() {
-            return None;
-        }
-        let objects = self.evictor.correct(objects, self.cluster.now());
-        let snapshot = self.ledger.snapshot(objects, self.cluster.now());
-        let recheck =
-            plan::recheck(&snapshot, self.config, due.iter().map(|waiting| &waiting.eviction), self.planned_at, tokens);
-        // Again, because a recheck can take long.
-        if !self.may_evict(bounds) {
-            self.waiting.extend(due);
-            return None;
-        }
-        // What is held may be waiting for these, so they count before its fate is decided.
-        recheck.evictions.iter().for_each(|eviction| self.ledger.enter(eviction, &snapshot));
-        let mut in_need_of_room = Vec::new();
-        for waiting in due {
-            let victim = &waiting.eviction.victim;
-            if recheck.evictions.iter().any(|eviction| eviction.victim.uid == victim.uid) {
-                continue;
-            }
-            match recheck.holds.get(&victim.uid) {
-                _ if !snapshot.objects.has_running(victim) => self.settle_gone(&waiting.eviction),
-                None if recheck.is_cut_short => self.waiting.push(Waiting { blocked: None, ..waiting }),
-                Some(hold) if hold.depends_on_layout() => in_need_of_room.push((waiting, hold)),
-                hold => self.wait_or_end(waiting, hold, false),
-            }
-        }
-        // The moves that still wait may be the ones that make way for these.
-        let will_shift = self.ledger.is_shifting() || !self.waiting.is_empty();
-        in_need_of_room.into_iter().for_each(|(waiting, hold)| self.wait_or_end(waiting, Some(hold), will_shift));
-        self.idle = recheck.evictions.is_empty().then_some((revision, now));
-        Some((snapshot, recheck.evictions))
-    }
-
-    /// Returns the evictions that the answer lets go ahead.
-    fn conclude(
-        &mut self,
-        workload: &WorkloadKey,
-        question: Question,
-        answer: Answer,
-        bounds: &Bounds,
-    ) -> Vec<Eviction> {
-        let Some((checked_at, evictions)) = self.confirming.remove(workload) else { return Vec::new() };
-        let verdict = self.confirmations.conclude(workload, question, answer);
-        let is_current = checked_at.elapsed() < CHECK_LIFE && self.cluster.objects().is_some();
-        if verdict.is_ok() && is_current && Instant::now() >= self.throttled_until && self.may_evict(bounds) {
-            return evictions;
-        }
-        self.put_back(evictions, verdict.err().as_deref());
-        Vec::new()
-    }
-
-    /// They were not requested after all, and need another check.
-    fn put_back(&mut self, evictions: Vec<Eviction>, cause: Option<&str>) {
-        self.idle = None;
-        for eviction in evictions {
-            self.ledger.withdraw(&eviction.victim);
-            let blocked = cause.map(|cause| Attempt::not_evicted(&eviction, Fate::Deferred, cause));
-            self.waiting.push(Waiting { eviction, not_before: Instant::now(), blocked });
-        }
-    }
-
-    /// Waits only for this cycle's own evictions. Nothing else is known to clear up in time.
-    fn wait_or_end(&mut self, waiting: Waiting, hold: Option<&Hold>, will_shift: bool) {
-        let (ledger, eviction) = (&self.ledger, &waiting.eviction);
-        let (may_clear, attempt) = match hold {
-            None => (
-                ledger.predicts(eviction),
-                Attempt::not_evicted(eviction, Fate::Skipped, "the move is not needed any more"),
-            ),
-            Some(hold @ (Hold::Pace { .. } | Hold::LastReadyReplica)) => {
-                (ledger.disrupts(eviction), Attempt::held(eviction, Fate::Deferred, hold))
-            }
-            Some(hold @ (Hold::Budget(_) | Hold::BudgetSpent(_))) => {
-                (ledger.charges(eviction), Attempt::held(eviction, Fate::Deferred, hold))
-            }
-            Some(hold) if hold.passes_with_time() => (false, Attempt::held(eviction, Fate::Deferred, hold)),
-            Some(hold) => (will_shift, Attempt::held(eviction, Fate::Skipped, hold)),
-        };
-        if may_clear {
-            self.waiting.push(Waiting { blocked: Some(attempt), ..waiting });
-        } else {
-            self.end(&waiting.eviction, attempt);
-        }
-    }
-
     fn settle(&mut self, eviction: Eviction, reply: Reply) {
         self.under_way.retain(|other| other.victim.uid != eviction.victim.uid);
         self.idle = None;
@@ -357,6 +224,9 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         for Waiting { eviction, blocked, .. } in std::mem::take(&mut self.waiting) {
             let (detail, setting) = match blocked {
                 Some(attempt) => (attempt.detail.unwrap_or_default(), attempt.setting),
+                None if self.scouts.holds(&eviction) => {
+                    ("its workload's first replacement has no node yet".to_owned(), None)
+                }
                 None if self.cluster.spare_requests() == 0 => {
                     ("it was waiting its turn".to_owned(), Some("--client-connection-qps".to_owned()))
                 }
