@@ -8,6 +8,7 @@ mod policy;
 
 mod access;
 mod admission;
+mod chart;
 mod differential;
 mod draining;
 mod election;

@@ -105,7 +105,7 @@ impl ControlPlane {
     fn start_controllers(&mut self) {
         self.others.push(Process::spawn(self.command("kube-controller-manager").args([
             &format!("--kubeconfig={}", self.admin.kubeconfig().display()),
-            "--controllers=deployment,replicaset,statefulset,disruption,endpointslice",
+            "--controllers=deployment,replicaset,statefulset,job,disruption,endpointslice",
             "--leader-elect=false",
             "--secure-port=0",
         ])));
@@ -142,6 +142,10 @@ impl ControlPlane {
 
     pub fn scheduler_config(&self) -> PathBuf {
         self.dir.path().join("scheduler.yaml")
+    }
+
+    pub(super) fn admin(&self) -> &User {
+        &self.admin
     }
 
     pub fn user_with_token(&self, token: &str) -> User {

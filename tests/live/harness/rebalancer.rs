@@ -33,6 +33,14 @@ impl Rebalancer {
         Self { metrics_port: Some(port), ..Self::new().file("--policy-config-file", policy).args(args) }
     }
 
+    /// These arguments and this environment, with metrics on loopback.
+    pub(super) fn serving(args: &[String], env: &[(String, String)]) -> Self {
+        let port = Port::reserve();
+        let mut new = Self::new().args(args).args(["--bind-address=127.0.0.1", &format!("--secure-port={port}")]);
+        new.command.envs(env.iter().cloned());
+        Self { metrics_port: Some(port), ..new }
+    }
+
     /// `plan -o json`.
     pub fn plan(policy: &str) -> Self {
         Self::new().args(["plan", "-o", "json"]).file("--policy-config-file", policy)

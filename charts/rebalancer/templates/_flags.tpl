@@ -1,0 +1,57 @@
+{{/*
+The program's flags, as a JSON object of strings, with null for a bare flag.
+The role, the probes and the alerts follow these, so a setting has the same effect in cmdOptions as in its own value.
+*/}}
+{{- define "rebalancer.flags" -}}
+{{- $flags := dict "policy-config-file" "/policy-dir/policy.yaml" }}
+{{- if .Values.schedulerConfig }}
+{{- $_ := set $flags "scheduler-config" "/policy-dir/scheduler.yaml" }}
+{{- end }}
+{{- if eq .Values.kind "Deployment" }}
+{{- $_ := set $flags "descheduling-interval" (required "kind: Deployment needs deschedulingInterval" .Values.deschedulingInterval) }}
+{{- else }}
+{{- $url := (.Values.pushgateway).url }}
+{{- if include "rebalancer.runsGateway" . }}
+{{- $url = printf "http://%s.%s.svc:9091" (include "rebalancer.gatewayName" .) (include "rebalancer.namespace" .) }}
+{{- end }}
+{{- with $url }}{{ $_ := set $flags "pushgateway-url" . }}{{ end }}
+{{- if or $url (get (.Values.cmdOptions | default dict) "pushgateway-url") }}
+{{- $_ := set $flags "pushgateway-job" (include "rebalancer.job" .) }}
+{{- with (.Values.pushgateway).instance }}{{ $_ := set $flags "pushgateway-instance" . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- range $flag, $value := .Values.cmdOptions }}
+{{- if kindIs "invalid" $value }}
+{{- $_ := set $flags $flag nil }}
+{{- else }}
+{{- $_ := set $flags $flag (include "rebalancer.text" $value) }}
+{{- end }}
+{{- end }}
+
+{{- if and (eq .Values.kind "Deployment") (.Values.leaderElection).enabled }}
+{{- $election := .Values.leaderElection }}
+{{- $_ := set $flags "leader-elect" "true" }}
+{{- range $key, $value := pick $election "leaseDuration" "renewDeadline" "retryPeriod" "resourceLock" "resourceName" }}
+{{- with $value }}{{ $_ := set $flags (print "leader-elect-" (kebabcase $key)) (toString .) }}{{ end }}
+{{- end }}
+{{- with $election.resourceNamescape | default $election.resourceNamespace }}
+{{- $_ := set $flags "leader-elect-resource-namespace" (toString .) }}
+{{- end }}
+{{- end }}
+{{- with include "rebalancer.cycleDeadline" . }}{{ $_ := set $flags "cycle-deadline" (print . "s") }}{{ end }}
+{{- if .Values.dryRun }}{{ $_ := set $flags "dry-run" "true" }}{{ end }}
+{{- toJson $flags }}
+{{- end }}
+
+{{/* Not empty if a boolean flag is on. Takes the root and the flag. */}}
+{{- define "rebalancer.isOn" -}}
+{{- $flags := include "rebalancer.flags" (first .) | fromJson }}
+{{- if hasKey $flags (last .) }}
+{{- if has (get $flags (last .) | default "true" | lower) (list "true" "t" "yes" "y" "on" "1") }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "rebalancer.port" -}}
+{{ get (include "rebalancer.flags" . | fromJson) "secure-port" | default "10258" }}
+{{- end }}

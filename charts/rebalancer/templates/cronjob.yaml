@@ -1,0 +1,37 @@
+{{- if eq .Values.kind "CronJob" }}
+{{- $values := .Values }}
+{{- $period := include "rebalancer.period" . | int64 | default 300 }}
+{{- $deadline := include "rebalancer.cycleDeadline" . | int64 }}
+apiVersion: {{ $values.cronJobApiVersion | default "batch/v1" }}
+kind: CronJob
+{{ include "rebalancer.metadata" (dict "root" . "name" (include "rebalancer.cronJobName" .) "labels" $values.cronJobLabels "annotations" $values.cronJobAnnotations) }}
+spec:
+  schedule: {{ $values.schedule | quote }}
+  {{- with $values.timeZone }}
+  timeZone: {{ quote . }}
+  {{- end }}
+  {{- with $values.suspend }}
+  suspend: true
+  {{- end }}
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: {{ $values.startingDeadlineSeconds | int64 | default (max $period 30) }}
+  {{- range $key, $limit := pick $values "successfulJobsHistoryLimit" "failedJobsHistoryLimit" }}
+  {{- if not (kindIs "invalid" $limit) }}
+  {{ $key }}: {{ int64 $limit }}
+  {{- end }}
+  {{- end }}
+  jobTemplate:
+    metadata:
+      labels: {{- include "rebalancer.strings" (list $values.jobLabels $values.commonLabels (include "rebalancer.selectorLabels" . | fromYaml)) | nindent 8 }}
+      {{- with $values.jobAnnotations }}
+      annotations: {{- include "rebalancer.strings" (list .) | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- /* Always set, because under Forbid a Job that never starts would block all later ones. */}}
+      activeDeadlineSeconds: {{ $values.activeDeadlineSeconds | int64 | default (max $period (add $deadline 30)) }}
+      backoffLimit: {{ int64 $values.backoffLimit }}
+      {{- with $values.ttlSecondsAfterFinished }}
+      ttlSecondsAfterFinished: {{ int64 . }}
+      {{- end }}
+      template: {{- include "rebalancer.pod" . | nindent 8 }}
+{{- end }}

@@ -1,0 +1,217 @@
+# docs/chart.md explains each value. Those of kubernetes-sigs/descheduler's chart mean the same here.
+
+# CronJob or Deployment.
+kind: CronJob
+
+# Plan and report, but evict nothing. The role then allows no write.
+dryRun: false
+
+# No image is published: build one, push it, and name it here. See docs/install.md.
+image:
+  repository: rebalancer
+  # By default, "v" and the chart's appVersion.
+  tag: ""
+  # If set, it is used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+## What it does
+
+# The policy, without apiVersion and kind. It passes through `tpl`.
+# Without `profiles` or `strategies`, the profiles are those of files/default-profiles.yaml.
+# With null, you supply the ConfigMap.
+deschedulerPolicy: {}
+#  maxNoOfPodsToEvictTotal: 20
+
+# A policy with `strategies` is always written as v1alpha1, and one with profiles as v1alpha2.
+deschedulerPolicyAPIVersion: descheduler/v1alpha2
+
+# The cluster's KubeSchedulerConfiguration, if it is not the default.
+schedulerConfig: {}
+
+# No eviction starts later than this into a cycle, such as 90s. By default, three quarters of a */N schedule.
+cycleDeadline: ""
+
+command: [/bin/rebalancer]
+# Flags, without their dashes. A null value gives a bare flag.
+cmdOptions:
+  v: 3
+
+## kind: CronJob
+
+schedule: "*/2 * * * *"
+# An IANA name. By default, that of kube-controller-manager.
+timeZone: ""
+suspend: false
+# By default, both follow from the schedule and the cycle's deadline.
+activeDeadlineSeconds: null
+startingDeadlineSeconds: null
+# A retry would get the policy's limits afresh.
+backoffLimit: 0
+successfulJobsHistoryLimit: 3
+failedJobsHistoryLimit: 1
+ttlSecondsAfterFinished: null
+cronJobApiVersion: batch/v1
+cronJobAnnotations: {}
+cronJobLabels: {}
+jobAnnotations: {}
+jobLabels: {}
+
+## kind: Deployment
+
+deschedulingInterval: 5m
+# More than one needs leaderElection.enabled.
+replicas: 1
+deploymentAnnotations: {}
+
+leaderElection:
+  enabled: false
+  # leaseDuration: 2m17s
+  # renewDeadline: 1m47s
+  # retryPeriod: 26s
+  # resourceName: descheduler
+  # resourceNamespace: kube-system
+
+podDisruptionBudget:
+  enabled: false
+  minAvailable: 1
+  # If set, it is used in place of minAvailable.
+  maxUnavailable: ""
+  unhealthyPodEvictionPolicy: ""
+  annotations: {}
+
+## Monitoring
+
+# A Job ends before Prometheus scrapes it, so it pushes its metrics. Set `url` or `create`.
+pushgateway:
+  # A gateway that you run, such as http://pushgateway.monitoring:9091.
+  url: ""
+  # The `instance` label, for clusters that share a gateway.
+  instance: ""
+  # A Secret with the keys `username` and `password`.
+  basicAuthSecret: ""
+  # Where that gateway's Service is, if the ServiceMonitor is to scrape it.
+  service:
+    namespace: ""
+    labels: {}
+    port: http
+  # Run a gateway for this release alone.
+  create: false
+  image: quay.io/prometheus/pushgateway:v1.11.1
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+
+service:
+  # By default, there is one if the ServiceMonitor needs it.
+  enabled: null
+  ipFamilyPolicy: ""
+  ipFamilies: []
+
+serviceMonitor:
+  enabled: false
+  apiVersion: monitoring.coreos.com/v1
+  namespace: ""
+  additionalLabels: {}
+  interval: ""
+  honorLabels: true
+  # The certificate is self-signed unless you supply one.
+  insecureSkipVerify: true
+  serverName: ""
+  metricRelabelings: []
+  relabelings: []
+
+prometheusRule:
+  enabled: false
+  namespace: ""
+  additionalLabels: {}
+  # The labels of each alert.
+  alertLabels:
+    severity: warning
+  # Names of alerts to leave out.
+  disabled: []
+  # How long without a good cycle is too long. By default four periods, and at least 15m.
+  noSuccessfulCycleFor: ""
+  additionalRules: []
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+## Names and permissions
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+commonLabels: {}
+
+rbac:
+  create: true
+  # More rules for the ClusterRole.
+  extraRules: []
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+  automountServiceAccountToken: null
+
+automountServiceAccountToken: null
+# These two apply unless automountServiceAccountToken is true.
+extraServiceAccountVolumes: []
+extraServiceAccountVolumeMounts: []
+
+## The pod
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 256Mi
+
+podSecurityContext:
+  seccompProfile:
+    type: RuntimeDefault
+
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  readOnlyRootFilesystem: true
+  privileged: false
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+
+# Wherever these three say 10258, they follow cmdOptions.secure-port.
+ports:
+  - {containerPort: 10258, protocol: TCP}
+livenessProbe:
+  httpGet: {scheme: HTTPS, port: 10258, path: /healthz}
+  initialDelaySeconds: 5
+  periodSeconds: 20
+  timeoutSeconds: 5
+  failureThreshold: 3
+# Only in a Deployment.
+readinessProbe:
+  httpGet: {scheme: HTTPS, port: 10258, path: /readyz}
+  periodSeconds: 10
+  timeoutSeconds: 5
+
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+affinity: {}
+tolerations: []
+topologySpreadConstraints: []
+dnsConfig: {}
+initContainers: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
