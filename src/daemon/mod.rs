@@ -116,6 +116,8 @@ async fn plan_once(options: &Options, policy: &Policy, print: Printer<'_>) -> Re
     let snapshot = cluster::read(&connect(options).await?, &policy.usage).await?;
     let (plan, times) = timed_plan(&snapshot, &policy.config, &options.traces.cycle(true));
     options.metrics.record_plan(&plan, policy.config.steps.iter().zip(times));
+    // The process is about to end, which frees it sooner.
+    std::mem::forget(snapshot);
     options.metrics.record_cycle(true, &[], began.elapsed(), cluster::now());
     Ok(print(Report::dry(plan))?)
 }

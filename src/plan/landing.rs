@@ -1,6 +1,7 @@
 //! Decides whether a replacement's likely landings make an eviction worthwhile.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
@@ -15,6 +16,8 @@ use crate::snapshot::{NodeId, PodId, Snapshot};
 
 /// Thousands of nodes can tie.
 const MOST_NAMED_LANDINGS: usize = 5;
+/// How many nodes below the top score are judged at first. Each batch costs a few passes over all nodes.
+const FIRST_BATCH: usize = 32;
 
 /// One strategy's wish to move one pod.
 #[derive(Clone, Copy)]
@@ -215,20 +218,22 @@ impl<'a> Judge<'a> {
         let miss = 1.0 - sample as f64 / feasible.len() as f64;
         let at_random = |winners: &FixedBitSet| 1.0 - miss.powf(winners.count_ones(..) as f64);
         let is_known = |node: &NodeId| !self.snapshot.is_unknown(*node);
-        let best = feasible.iter().filter(|&&(_, score)| score >= top).map(|&(node, _)| node);
-        let mut winners: FixedBitSet = best.filter(is_known).map(NodeId::index).collect();
-        let mut judged_down_to = top;
+        let scoring = |scores: Range<i64>| feasible.iter().filter(move |(_, score)| scores.contains(score));
+        let known = |scores: Range<i64>| scoring(scores).map(|&(node, _)| node).filter(is_known).map(NodeId::index);
+        let mut winners: FixedBitSet = known(top..i64::MAX).collect();
+        let (mut judged_down_to, mut batch) = (top, FIRST_BATCH);
         while at_random(&winners) < needed || walks.odds_of_meeting(&winners, passed, sample) < needed {
-            let lower = feasible.iter().map(|&(_, score)| score).filter(|&score| score < judged_down_to);
-            let Some(next) = lower.max() else { break };
-            let tied = feasible.iter().filter(|&&(_, score)| score == next).map(|&(node, _)| node).collect_vec();
-            if tied.iter().any(|&node| self.objection(node).is_some()) {
+            let lower = scoring(i64::MIN..judged_down_to).map(|&(_, score)| score);
+            let Some(next) = lower.k_largest(batch).next_back() else { break };
+            let bad = scoring(next..judged_down_to).filter(|&&(node, _)| self.objection(node).is_some());
+            let best_bad = bad.map(|&(_, score)| score).max();
+            winners.extend(known(best_bad.map_or(next, |score| score + 1)..judged_down_to));
+            if best_bad.is_some() {
                 let is_good = |node: NodeId| is_known(&node) && self.objection(node).is_none();
                 let odds = at_random(&winners).min(walks.odds_of_a_good_winner(feasible, sample, is_good));
                 return hold_if(odds < needed, || Hold::LowOdds(odds));
             }
-            winners.extend(tied.into_iter().filter(is_known).map(NodeId::index));
-            judged_down_to = next;
+            (judged_down_to, batch) = (next, batch * 4);
         }
         Ok(())
     }

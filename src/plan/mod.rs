@@ -83,7 +83,7 @@ fn conclude(planner: &mut Planner<'_>, observer: Observer<'_>) -> Plan {
     Plan {
         format_version: report::FORMAT_VERSION,
         balance: balance.collect(),
-        examined: config.steps.iter().map(|step| planner.examined(step)).collect(),
+        examined: planner.examined(),
         notes: hints::notes(planner).into_iter().chain(notes).collect(),
         evictions: take(&mut planner.evictions).into_iter().map(|(_, eviction)| eviction).collect(),
         held: take(&mut planner.held).into_values().collect(),

@@ -248,16 +248,23 @@ impl<'a> Planner<'a> {
         self.narrowing.as_ref().is_some_and(|narrowing| self.evictions.len() >= narrowing.most)
     }
 
-    /// How many running pods a step looks at, and how many the policy's selectors keep from it.
-    pub(super) fn examined(&self, step: &Step) -> Examined {
+    /// How many running pods each step looks at, and how many the policy's selectors keep from it.
+    pub(super) fn examined(&self) -> Vec<Examined> {
+        let none = |step: &Step| Examined {
+            profile: step.profile.clone(),
+            strategy: step.name.clone(),
+            pods: 0,
+            pods_left_out: 0,
+        };
+        let mut counts = self.config.steps.iter().map(none).collect_vec();
         let running = self.snapshot.pods().filter(|(_, pod)| pod.is_live());
-        let mut examined =
-            Examined { profile: step.profile.clone(), strategy: step.name.clone(), pods: 0, pods_left_out: 0 };
         for (pod, node) in running.filter_map(|(id, pod)| Some((pod, self.snapshot.node_of(id)?))) {
-            let is_examined = self.layout().is_examined(node) && step.strategy.selects(pod);
-            *(if is_examined { &mut examined.pods } else { &mut examined.pods_left_out }) += 1;
+            for (step, own) in self.config.steps.iter().zip(&mut counts) {
+                let is_examined = self.layout().is_examined(node) && step.strategy.selects(pod);
+                *(if is_examined { &mut own.pods } else { &mut own.pods_left_out }) += 1;
+            }
         }
-        examined
+        counts
     }
 
     /// Whether the pod may go at all, wherever it would land.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::harness::{Client, Cluster, ControlPlane, Rebalancer, Role, User, until};
+use crate::harness::{Client, Cluster, ControlPlane, Rebalancer, User, until};
 
 /// Creates each object, and then gives it its status.
 fn create(control_plane: &ControlPlane, manifests: &str) {
@@ -49,7 +49,7 @@ fn json_only(api: Client) -> User {
 fn protobuf_and_json_give_the_same_snapshot() {
     let cluster = Cluster::new([], []);
     create(&cluster.control_plane, include_str!("../data/every-field.yaml"));
-    let direct = cluster.user(Role::complete());
+    let direct = cluster.control_plane.user_with_token("admin");
     let proxied = json_only(cluster.control_plane.api.clone());
     let items = |user: &User| Rebalancer::snapshot().user(user).run().exits(0).array("items");
     let has = |items: &[Value], kind: &str, pointer: &str| {
