@@ -36,7 +36,7 @@ pub(super) fn check(exam: &mut Exam<'_>) {
                 names.iter().join(" and "),
                 pods.len()
             ),
-            figures: json!({"budgets": names.len(), "pods": pods.len()}),
+            figures: json!({"budgets": names.len(), "pods": pods.len()}).into(),
             fix: fix(
                 "Narrow their selectors, or delete all but one:",
                 budgets[1..].iter().map(|budget| format!("kubectl delete {}", budget.arguments())),
@@ -64,7 +64,7 @@ fn never_allows(exam: &Exam<'_>, budget: &Budget) -> Option<Finding> {
             rule.as_ref().map(|rule| format!(" with {rule}")).unwrap_or_default(),
             budget.expected,
         ),
-        figures: json!({"rule": rule, "expectedPods": budget.expected, "currentHealthy": budget.healthy, "disruptionsAllowed": budget.allowed}),
+        figures: json!({"rule": rule, "expectedPods": budget.expected, "currentHealthy": budget.healthy, "disruptionsAllowed": budget.allowed}).into(),
         fix: fix(
             if budget.expected == 1 { "Add a replica, or accept a moment of downtime:" } else { "Let one pod go at a time:" },
             [format!("kubectl patch {} --type=merge -p {patch}", object.arguments())],

@@ -24,7 +24,7 @@ pub(super) fn faults(snapshot: &Snapshot) -> Vec<Finding> {
                 names(snapshot, &unlabelled)
             ),
             objects: Object::nodes(snapshot, &unlabelled),
-            figures: json!({"nodesWithoutZone": unlabelled.len()}),
+            figures: json!({"nodesWithoutZone": unlabelled.len()}).into(),
             fix: fix("Give each node its zone:", zone_commands(snapshot, &unlabelled)),
         });
     }
@@ -40,7 +40,7 @@ pub(super) fn faults(snapshot: &Snapshot) -> Vec<Finding> {
                 keys.join(" or "),
             ),
             objects: Object::nodes(snapshot, &mislabelled),
-            figures: json!({"nodesWithoutZone": mislabelled.len(), "labels": keys}),
+            figures: json!({"nodesWithoutZone": mislabelled.len(), "labels": keys}).into(),
             fix: fix("Add the right label:", zone_commands(snapshot, &mislabelled)),
         });
     }
@@ -53,7 +53,7 @@ pub(super) fn faults(snapshot: &Snapshot) -> Vec<Finding> {
                 names(snapshot, &census.without_cpu)
             ),
             objects: Object::nodes(snapshot, &census.without_cpu),
-            figures: json!({"nodesWithoutCpu": census.without_cpu.len()}),
+            figures: json!({"nodesWithoutCpu": census.without_cpu.len()}).into(),
             fix: fix(
                 "Correct the kubelet's kubeReserved and systemReserved, or remove the node:",
                 [format!("kubectl describe node {}", quoted(snapshot.node(first).name()))],
@@ -92,7 +92,7 @@ fn too_few_zones(snapshot: &Snapshot) -> Finding {
             "zones": census.counted_zones().count(),
             "controlPlaneNodes": census.control_plane.len(),
             "unreadyNodesInOtherZones": unready.len(),
-        }),
+        }).into(),
         fix: match is_for_roles {
             true => "Have workers in two zones, or replace the annotation with spec.trafficDistribution, which ignores roles.",
             false => "Have ready workers in a second zone, or remove the annotation: in one zone, all traffic stays in it.",

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::snapshot::{NodeId, PodId, Snapshot};
@@ -66,10 +66,25 @@ pub(crate) struct Finding {
     pub severity: Severity,
     pub summary: String,
     pub objects: Vec<Object>,
-    /// A map, whose keys depend on the id.
-    pub figures: Value,
+    pub figures: Figures,
     /// A sentence, and then a command on each further line.
     pub fix: String,
+}
+
+/// A map, whose keys depend on the id. It is kept as JSON text, because each map of a [`Value`] takes hundreds of bytes.
+#[derive(Debug)]
+pub(crate) struct Figures(Box<str>);
+
+impl From<Value> for Figures {
+    fn from(map: Value) -> Self {
+        Self(map.to_string().into())
+    }
+}
+
+impl Serialize for Figures {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<Value>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -93,7 +93,7 @@ fn uneven(snapshot: &Snapshot, set: &[&NodeGroup<'_>]) -> Option<Finding> {
             some_of(sizes.iter().map(|(name, size)| format!("{name} has {size}")), 8)
         ),
         objects: set.iter().map(|group| object(group)).collect(),
-        figures: json!({"nodes": sizes}),
+        figures: json!({"nodes": sizes}).into(),
         fix: "Resize them, or run cluster-autoscaler with --balance-similar-node-groups, which evens them out as they grow."
             .to_owned(),
     })
@@ -109,7 +109,7 @@ fn uneven_zones(snapshot: &Snapshot, group: &NodeGroup<'_>) -> Option<Finding> {
             some_of(zones.iter().map(|(zone, size)| format!("{zone} has {size}")), 8)
         ),
         objects: vec![object(group)],
-        figures: json!({"nodes": zones}),
+        figures: json!({"nodes": zones}).into(),
         fix: "Have a group for each zone, and run cluster-autoscaler with --balance-similar-node-groups.".to_owned(),
     })
 }
@@ -130,7 +130,8 @@ fn near_miss(exam: &Exam<'_>, pair: [&NodeGroup<'_>; 2], differences: &[Differen
         figures: json!({
             "comparedNodes": pair.map(|group| exam.snapshot.node(group.typical).name()),
             "differences": differences.iter().map(figures).collect_vec(),
-        }),
+        })
+        .into(),
         fix: match flags(differences) {
             _ if compares_labels => {
                 "If they should be balanced, give both the same value of each balancing label.".to_owned()

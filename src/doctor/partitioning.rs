@@ -69,7 +69,7 @@ fn best_effort(snapshot: &Snapshot, pods: &[PodId]) -> Finding {
             pod.cpu_shares()
         ),
         objects: objects(snapshot, pods),
-        figures: json!({"pods": pods.len(), "qosClass": pod.qos, "cpuShares": pod.cpu_shares()}),
+        figures: json!({"pods": pods.len(), "qosClass": pod.qos, "cpuShares": pod.cpu_shares()}).into(),
         fix: fix(
             "Request CPU and memory for each container. If it is known to be fine, give doctor:",
             [format!("--allow-best-effort={}", quoted(&format!("{}/{}", workload.namespace, workload.owner.name)))],
@@ -107,7 +107,8 @@ fn not_rewritten(snapshot: &Snapshot, pods: &[PodId]) -> Finding {
             "cpuMillis": pod.spec.demand.requests.cpu,
             "cpuShares": pod.cpu_shares(),
             "admissionWarning": pod.marks.partition_warning.as_deref(),
-        }),
+        })
+        .into(),
         fix: fix(advice, commands),
     }
 }

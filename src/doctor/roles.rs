@@ -61,7 +61,7 @@ fn missing(exam: &Exam<'_>, workers: Option<&Conventions<'_>>) -> Option<Finding
         severity: if labelled > 0 && own_label.is_none() { Severity::Warning } else { Severity::Info },
         summary: format!("These nodes have no role: {}. {effect}", names(snapshot, &bare)),
         objects: Object::nodes(snapshot, &bare),
-        figures: json!({"nodesWithoutRole": bare.len(), "labelledWorkers": labelled}),
+        figures: json!({"nodesWithoutRole": bare.len(), "labelledWorkers": labelled}).into(),
         fix: fix("To mark them as workers:", [label_command(snapshot, &bare, key, value)]),
     })
 }
@@ -84,7 +84,7 @@ fn mixed(snapshot: &Snapshot, role: &str, conventions: &Conventions<'_>) -> Opti
             counts.iter().map(|(label, nodes)| format!("{label} on {nodes}")).join(", ")
         ),
         objects: Object::nodes(snapshot, &lacking),
-        figures: json!({"role": role, "nodes": counts}),
+        figures: json!({"role": role, "nodes": counts}).into(),
         fix: fix("Add the commonest label to the rest:", [label_command(snapshot, &lacking, key, value)]),
     })
 }
@@ -160,12 +160,20 @@ fn unmatched_by(exam: &Exam<'_>, requirement: &Requirement, objects: Vec<Object>
         0 => String::new(),
         _ => format!(" By other conventions, {role} is the role of {}.", names(snapshot, &meant)),
     };
+    // Monitoring charts bring a DaemonSet for the control plane, which a managed cluster does not show.
+    let is_idle_by_design = meant.is_empty()
+        && [role::CONTROL_PLANE, "etcd"].contains(&role)
+        && objects.iter().all(|object| object.kind == "DaemonSet");
     Finding {
         id: Id::RoleSelectorUnmatched,
-        severity: if pending > 0 { Severity::Error } else { Severity::Warning },
+        severity: match pending {
+            0 if is_idle_by_design => Severity::Info,
+            0 => Severity::Warning,
+            _ => Severity::Error,
+        },
         summary: format!("The selector asks for {label}, and no node has that label.{others}"),
         objects: objects.into_iter().unique().collect(),
-        figures: json!({"label": label, "nodesWithRole": meant.len(), "pendingPods": pending}),
+        figures: json!({"label": label, "nodesWithRole": meant.len(), "pendingPods": pending}).into(),
         fix: fix(
             "Change the selector, or label the nodes that are meant:",
             [label_command(snapshot, &meant, key, value)],
@@ -187,7 +195,7 @@ fn absent_from_policy(exam: &Exam<'_>) -> Vec<Finding> {
             severity: if roles.include.iter().any(|own| own == role) { Severity::Warning } else { Severity::Info },
             summary: format!("The policy's nodeRoles name {role}, and no node has that role."),
             objects: vec![Object::new("Policy", "", "nodeRoles")],
-            figures: json!({"label": key, "nodesWithRole": 0, "pendingPods": 0}),
+            figures: json!({"label": key, "nodesWithRole": 0, "pendingPods": 0}).into(),
             fix: fix(
                 "Change the policy, or label the nodes that are meant:",
                 [label_command(snapshot, &[], key, value)],

@@ -55,7 +55,7 @@ pub(super) fn not_enabled(service: &Service) -> Option<Finding> {
             false => format!("{key} is `{value}`, and only `Auto` and `auto` turn hints on."),
         },
         objects: vec![object(service)],
-        figures: json!({"annotation": key, "value": value.as_str()}),
+        figures: json!({"annotation": key, "value": value.as_str()}).into(),
         fix: fix(
             "Correct the annotations:",
             [format!("kubectl annotate {target} {OLDER_MODE}- {MODE}=Auto --overwrite")],
@@ -69,7 +69,7 @@ pub(super) fn unused(service: &Service, why: &str) -> Finding {
         severity: Severity::Info,
         summary: format!("It asks for topology-aware routing, but {why}."),
         objects: vec![object(service)],
-        figures: json!({"headless": service.headless, "hasSelector": service.selector.is_some(), "local": service.node_local}),
+        figures: json!({"headless": service.headless, "hasSelector": service.selector.is_some(), "local": service.node_local}).into(),
         fix: format!("If that is to stay so, remove {MODE} or spec.trafficDistribution."),
     }
 }
@@ -116,7 +116,8 @@ pub(super) fn too_few(snapshot: &Snapshot, service: &Service, endpoints: u32, co
             "workingReplicas": some,
             "allWorkFrom": counts.all_from,
             "nextWorkingReplicas": next,
-        }),
+        })
+        .into(),
         fix: format!(
             "Scale it to {next} ready replicas; hints work with {}{} or more. Or replace the annotation with \
              spec.trafficDistribution, which needs no count.",
@@ -150,7 +151,7 @@ pub(super) fn without_zone(
             names(snapshot, &nodes),
         ),
         objects: [vec![object(service)], Object::nodes(snapshot, &nodes)].concat(),
-        figures: json!({"readyEndpoints": hosts.len(), "endpointsWithoutZone": zoneless.len()}),
+        figures: json!({"readyEndpoints": hosts.len(), "endpointsWithoutZone": zoneless.len()}).into(),
         fix: fix("Give each node its zone:", census::zone_commands(snapshot, &nodes)),
     })
 }
@@ -165,7 +166,8 @@ pub(super) fn stale(service: &Service, routing: Routing, expected: bool, slices:
     };
     let refresh = match routing {
         Routing::Hints => {
-            "The controller counts the nodes again when one is added or removed, changes readiness or, since 1.26.8, changes \
+            "Before 1.27, only the annotation topology-aware-hints is read. \
+             The controller counts the nodes again when one is added or removed, changes readiness or, since 1.26.8, changes \
              zone. Restart kube-controller-manager; or, where that is managed, add a node and then touch the Service:"
         }
         Routing::Distribution => {
@@ -178,7 +180,8 @@ pub(super) fn stale(service: &Service, routing: Routing, expected: bool, slices:
         severity: Severity::Warning,
         summary: format!("{summary}: the EndpointSlice controller's view is stale."),
         objects: vec![object(service)],
-        figures: json!({"readyEndpoints": ready, "hintedEndpoints": hinted, "endpointsWithoutZone": without_zone}),
+        figures: json!({"readyEndpoints": ready, "hintedEndpoints": hinted, "endpointsWithoutZone": without_zone})
+            .into(),
         fix: fix(
             refresh,
             [format!("kubectl annotate {} refreshed-at=$(date +%s) --overwrite", object(service).arguments())],
@@ -211,7 +214,7 @@ pub(super) fn uneven(
         severity: if is_short && is_on { Severity::Warning } else { Severity::Info },
         summary: format!("Its pods lie {}. {effect}.", spread.describe()),
         objects: vec![object(service)],
-        figures: json!({"zones": zones.collect_vec()}),
+        figures: json!({"zones": zones.collect_vec()}).into(),
         fix: "Enable the strategy BalanceServiceZones under plugins.balance.enabled.".to_owned(),
     })
 }

@@ -66,7 +66,7 @@ fn misses_its_pods(exam: &Exam<'_>, id: PodId, constraint: &SpreadConstraint) ->
         severity: Severity::Warning,
         summary: format!("Its spread constraint on {key} {fault}. Nothing keeps them from piling up."),
         objects: vec![Object::workload_of(exam.snapshot, id)],
-        figures: json!({"topologyKey": key.as_str(), "selectedPods": counted}),
+        figures: json!({"topologyKey": key.as_str(), "selectedPods": counted}).into(),
         fix: format!("Set the constraint's labelSelector to the pods' own labels{example}."),
     })
 }
@@ -85,7 +85,8 @@ impl Case<'_> {
             "skew": self.tally.skew(),
             "domains": self.tally.domains().count(),
             "pods": counts,
-        });
+        })
+        .into();
         let objects = workloads.map(|&pod| Object::workload_of(snapshot, pod)).collect();
         Finding { id, severity, summary, objects, figures, fix }
     }

@@ -74,7 +74,7 @@ pub(super) fn check(exam: &mut Exam<'_>) {
             severity,
             summary: format!("No node has the label {key}. It is the topologyKey of {effect}."),
             objects: objects.into_iter().unique().collect(),
-            figures: json!({"topologyKey": key.as_str(), "nodes": snapshot.nodes().len(), "nodesWithKey": 0, "similarKey": meant}),
+            figures: json!({"topologyKey": key.as_str(), "nodes": snapshot.nodes().len(), "nodesWithKey": 0, "similarKey": meant}).into(),
             fix: fix(&advice, [label_command(snapshot, &[], key, "VALUE")]),
         });
     }

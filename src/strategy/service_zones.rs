@@ -106,7 +106,8 @@ fn even_out(planner: &mut Planner<'_>, service: &Service) {
             Some(((Reverse(surplus), planner.reluctance(pod), Reverse(on_node.get(&node))), pod))
         });
         let victims = planner.in_order(victims);
-        if victims.is_empty() {
+        // Later on, the pods in excess may be replacements.
+        if victims.is_empty() && round == 0 {
             return planner
                 .advise(first, &format!("{finding}, but the pods in excess are outside the policy's selectors."));
         }

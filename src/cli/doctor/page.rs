@@ -8,6 +8,8 @@ use crate::model::quantity::cpus;
 use crate::text::some_of;
 
 const BAR: usize = 8;
+/// A terminal with room for remarks beside the bars.
+const WIDE: u16 = 120;
 /// On a terminal: of each id, and in each heading.
 const MOST_FINDINGS: usize = 5;
 const MOST_OBJECTS: usize = 3;
@@ -57,29 +59,38 @@ fn bars(page: &mut Page, title: &str, rows: &[Row]) {
         format!("{:░<BAR$} {percent}", "█".repeat(filled(part, whole)))
     };
     let shown = if page.terminal.is_some() { MOST_ENTRIES } else { usize::MAX };
+    let is_wide = page.terminal.is_none_or(|width| width >= WIDE);
+    let name = |row: &Row| row.name.clone().unwrap_or_else(|| "(none)".to_owned());
     let lines = rows.iter().take(shown).map(|row| {
-        let remarks = [
-            (row.ready_nodes < row.nodes).then(|| format!("{} not ready", row.nodes - row.ready_nodes)),
-            (row.management_cpu_millis > 0).then(|| format!("+ {} management CPUs", cpus(row.management_cpu_millis))),
-            row.similar_to
-                .as_ref()
-                .filter(|names| !names.is_empty())
-                .map(|names| format!("similar to {}", some_of(names, 3))),
-        ];
-        let last = [load(row.requested_memory_bytes, row.memory_bytes), remarks.into_iter().flatten().join("; ")];
+        let beside = remarks(row).filter(|_| is_wide).map(|text| format!("  {text}")).unwrap_or_default();
         vec![
-            row.name.clone().unwrap_or_else(|| "(none)".to_owned()),
+            name(row),
             size(row.nodes as f64, most_nodes as f64, row.nodes.to_string()),
             size(row.cpu_millis as f64, most_cpu as f64, cpus(row.cpu_millis)),
             load(row.requested_cpu_millis, row.cpu_millis),
-            last.join("  ").trim_end().to_owned(),
+            load(row.requested_memory_bytes, row.memory_bytes) + &beside,
         ]
     });
     page.line("");
     unwrapped(page, &[title, "NODES", "CPUS", "CPU REQUESTED", "MEMORY REQUESTED"], lines);
+    for (row, text) in rows.iter().take(shown).filter(|_| !is_wide).filter_map(|row| Some((row, remarks(row)?))) {
+        page.line(&format!("    {}: {text}", name(row)));
+    }
     if rows.len() > shown {
         more(page, rows.len() - shown);
     }
+}
+
+fn remarks(row: &Row) -> Option<String> {
+    let remarks = [
+        (row.ready_nodes < row.nodes).then(|| format!("{} not ready", row.nodes - row.ready_nodes)),
+        (row.management_cpu_millis > 0).then(|| format!("+ {} management CPUs", cpus(row.management_cpu_millis))),
+        row.similar_to
+            .as_ref()
+            .filter(|names| !names.is_empty())
+            .map(|names| format!("similar to {}", some_of(names, 3))),
+    ];
+    Some(remarks.into_iter().flatten().join("; ")).filter(|text| !text.is_empty())
 }
 
 fn unwrapped(page: &mut Page, header: &[&str], rows: impl ExactSizeIterator<Item = Vec<String>>) {

@@ -79,6 +79,9 @@ fn a_clean_cluster_of_each_common_shape_gives_no_warning() {
         .labelled("a9", "eks.amazonaws.com/nodegroup: gpu")
         .patch("a9", "status: {allocatable: {cpu: 32, example.com/gpu: 4}}")
         .app("web", "a2 b2", &customary)
+        .add(&format!(
+            "kind: DaemonSet, metadata: {{name: monitor}}, spec: {{template: {{spec: {{nodeSelector: {{{MASTER}}}}}}}}}"
+        ))
         .service("web", "");
     for world in [one_node, three_zones, managed] {
         assert_eq!(world.examined().alarms(), "", "{:#?}", world.examined().findings);

@@ -7,7 +7,7 @@ use crate::cluster::file;
 use crate::model::{HOSTNAME, Name, ZONE};
 use crate::plan::{Plan, plan};
 use crate::snapshot::{Key, Kind, Object, Objects, Snapshot};
-use crate::testing::{DUPLICATES, HIGH, LOW, NOW, SOFT_TOO, SPREAD, TAINTS, World, policy, spread};
+use crate::testing::{DUPLICATES, HIGH, HINTS, LOW, NOW, SOFT_TOO, SPREAD, TAINTS, World, policy, spread};
 
 const NODES: [&str; 7] = ["a1", "a2", "a3", "b1", "b2", "c1", "c2"];
 const ALL: [(&str, &str); 5] = [
@@ -108,6 +108,21 @@ proptest! {
             }
             sizes.push(plan.evictions.len());
         }
+    }
+
+    #[test]
+    fn balancing_services_beside_the_other_strategies_comes_to_rest(world in worlds(), kinds in prop::array::uniform5(any::<bool>())) {
+        let world = kinds.into_iter().enumerate().fold(world, |world, (index, by_cpu)| {
+            world.service(&format!("app{index}"), if by_cpu { HINTS } else { "spec: {trafficDistribution: PreferClose}" })
+        });
+        let plugins = ALL.into_iter().chain([("BalanceServiceZones", "")]).collect_vec();
+        let (config, mut objects) = (policy(&plugins, "").config, world.objects());
+        let comes_to_rest = (0..6).any(|_| {
+            let plan = plan(&Snapshot::new(objects.clone(), NOW), &config);
+            apply(&plan, &mut objects);
+            plan.evictions.is_empty()
+        });
+        prop_assert!(comes_to_rest);
     }
 
     #[test]
