@@ -10,6 +10,7 @@ mod access;
 mod admission;
 mod chart;
 mod differential;
+mod doctor;
 mod draining;
 mod election;
 mod encodings;
