@@ -27,7 +27,7 @@
 {{- if eq .Values.kind "CronJob" }}
 {{- dig "pushgateway-job" (include "rebalancer.fullname" .) (.Values.cmdOptions | default dict) }}
 {{- else }}
-{{- (.Values.commonLabels).jobLabel | default (include "rebalancer.fullname" .) }}
+{{- (.Values.commonLabels | default dict).jobLabel | default (include "rebalancer.fullname" .) }}
 {{- end }}
 {{- end }}
 

@@ -48,7 +48,7 @@ spec:
 {{- define "rebalancer.image" -}}
 {{- $image := .Values.image | default dict }}
 {{- required "image.repository is empty; see docs/install.md for how to build an image" $image.repository }}
-{{- if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default (print "v" .Chart.AppVersion) }}{{ end }}
+{{- if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default (print "v" .Chart.AppVersion) | include "rebalancer.text" }}{{ end }}
 {{- end }}
 
 {{/* Nothing if the program serves nothing, as in a single dry run: a probe would then kill it. */}}

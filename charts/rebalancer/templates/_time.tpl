@@ -16,7 +16,7 @@
 
 {{/* The seconds between the runs of a schedule that counts off minutes or hours. Nothing for any other. */}}
 {{- define "rebalancer.period" -}}
-{{- $schedule := .Values.schedule | trim | replace "@hourly" "0 * * * *" }}
+{{- $schedule := required "kind: CronJob needs a schedule" .Values.schedule | trim | replace "@hourly" "0 * * * *" }}
 {{- $fields := regexSplit `\s+` $schedule -1 }}
 {{- $stepped := `^(\*|(\*|\d+|\d+-\d+)/\d+)$` }}
 {{- if hasPrefix "@every " $schedule }}
@@ -32,16 +32,18 @@
 
 {{/* An upper bound on the seconds between two cycles, which allows for a schedule that rests at night or on some days. */}}
 {{- define "rebalancer.longestGap" -}}
-{{- $schedule := regexSplit `\s+` (trim .Values.schedule) -1 | join " " | replace "?" "*" }}
-{{- $period := include "rebalancer.period" . }}
 {{- if eq .Values.kind "Deployment" }}
 {{- include "rebalancer.seconds" (list "deschedulingInterval" (get (include "rebalancer.flags" . | fromJson) "descheduling-interval")) }}
-{{- else if and $period (regexMatch `^(@.*|(\*|\d+)(/\d+)? \*(/\d+)? \* \* \*)$` $schedule) (not (regexMatch `^\S*[*/]\S* \*/` $schedule)) }}
+{{- else }}
+{{- $period := include "rebalancer.period" . }}
+{{- $schedule := regexSplit `\s+` (trim .Values.schedule) -1 | join " " | replace "?" "*" }}
+{{- if and $period (regexMatch `^(@.*|(\*|\d+)(/\d+)? \*(/\d+)? \* \* \*)$` $schedule) (not (regexMatch `^\S*[*/]\S* \*/` $schedule)) }}
 {{- $period }}
 {{- else if regexMatch `^\S+ \* \* \* \*$` $schedule }}3600
 {{- else if regexMatch `^(@daily|@midnight|.* \* \* \*)$` $schedule }}86400
 {{- else if regexMatch `^(@weekly|.* \* \* \S+)$` $schedule }}604800
 {{- else }}2678400
+{{- end }}
 {{- end }}
 {{- end }}
 
