@@ -17,7 +17,7 @@ fn throttling_pauses_all_evictions_for_as_long_as_the_server_asks() {
     scene.once().run().exits(0);
 
     let calls = scene.proxy.calls(Call::is_eviction);
-    assert!(calls[1].time - calls[0].time >= Duration::from_secs(3), "{calls:?}");
+    assert!(calls[1].time - calls[0].time >= Duration::from_secs(3));
     scene.assert_drained();
 }
 

@@ -24,7 +24,7 @@ use super::client::{Client, RUNTIME};
 use super::{Certificate, User};
 
 /// A request as it reached the proxy.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Call {
     /// The path and the query.
     pub target: String,
