@@ -8,7 +8,11 @@ The role, the probes and the alerts follow these, so a setting has the same effe
 {{- $_ := set $flags "scheduler-config" "/policy-dir/scheduler.yaml" }}
 {{- end }}
 {{- if eq .Values.kind "Deployment" }}
-{{- $_ := set $flags "descheduling-interval" (required "kind: Deployment needs deschedulingInterval" .Values.deschedulingInterval) }}
+{{- $interval := required "kind: Deployment needs deschedulingInterval" .Values.deschedulingInterval | include "rebalancer.text" }}
+{{- if eq (include "rebalancer.seconds" (list "deschedulingInterval" $interval)) "0" }}
+{{- fail "deschedulingInterval must be longer than 0, or the pod would run one cycle and restart; for single runs, use kind: CronJob" }}
+{{- end }}
+{{- $_ := set $flags "descheduling-interval" (regexReplaceAll `^(\d+)$` $interval "${1}s") }}
 {{- else }}
 {{- $url := (.Values.pushgateway).url }}
 {{- if include "rebalancer.runsGateway" . }}
@@ -29,7 +33,7 @@ The role, the probes and the alerts follow these, so a setting has the same effe
 {{- end }}
 {{- end }}
 
-{{- if and (eq .Values.kind "Deployment") (.Values.leaderElection).enabled }}
+{{- if and (eq .Values.kind "Deployment") (eq (toString (.Values.leaderElection).enabled) "true") }}
 {{- $election := .Values.leaderElection }}
 {{- $_ := set $flags "leader-elect" "true" }}
 {{- range $key, $value := pick $election "leaseDuration" "renewDeadline" "retryPeriod" "resourceLock" "resourceName" }}

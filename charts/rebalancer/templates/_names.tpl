@@ -22,6 +22,12 @@
 {{- $account.name | default (empty $account.create | ternary "default" (include "rebalancer.fullname" .)) }}
 {{- end }}
 
+{{/* Values that were written for the descheduler's chart may call its templates through `tpl`. */}}
+{{- define "descheduler.name" }}{{ include "rebalancer.name" . }}{{ end }}
+{{- define "descheduler.fullname" }}{{ include "rebalancer.fullname" . }}{{ end }}
+{{- define "descheduler.namespace" }}{{ include "rebalancer.namespace" . }}{{ end }}
+{{- define "descheduler.serviceAccountName" }}{{ include "rebalancer.serviceAccountName" . }}{{ end }}
+
 {{/* The `job` label of this release's series, whether they are scraped or pushed. */}}
 {{- define "rebalancer.job" -}}
 {{- if eq .Values.kind "CronJob" }}
@@ -52,6 +58,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* A value as it was written. `toString` would turn 1000000 into 1e+06. */}}
 {{- define "rebalancer.text" -}}
 {{- if kindIs "string" . }}{{ . }}{{ else if kindIs "slice" . }}{{ join "," . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* Not empty unless the value is null or "". Unlike `with` and `default`, it takes 0 for a value. */}}
+{{- define "rebalancer.isSet" -}}
+{{- if not (or (kindIs "invalid" .) (eq (toString .) "")) }}true{{ end }}
 {{- end }}
 
 {{/* An object's metadata. Takes `root`, and optionally `name`, `suffix`, `namespace`, `global`, `labels` and `annotations`. */}}

@@ -63,7 +63,9 @@ spec:
 {{- range omit $given "ports" | values | compact }}
 {{- /* Helm merges the default handler into a probe that has another. */}}
 {{- if or .exec .tcpSocket .grpc }}{{ $_ := unset . "httpGet" }}{{ end }}
-{{- if eq (int (.httpGet).port) 10258 }}{{ $_ := set .httpGet "port" $port }}{{ end }}
+{{- range pick . "httpGet" "tcpSocket" | values | compact }}
+{{- if eq (int .port) 10258 }}{{ $_ := set . "port" $port }}{{ end }}
+{{- end }}
 {{- end }}
 {{- include "rebalancer.given" $given }}
 {{- end }}

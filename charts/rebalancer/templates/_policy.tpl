@@ -15,6 +15,10 @@
 {{- $_ := set $policy "profiles" list }}
 {{- else }}
 {{- $_ := set $policy "profiles" (.Files.Get "files/default-profiles.yaml" | fromYaml).profiles }}
+{{- /* Older charts had these two at the top level, where v1alpha2 refuses them. The default profiles do what they ask. */}}
+{{- range $key, $value := pick $policy "evictLocalStoragePods" "ignorePvcPods" }}
+{{- if eq (toJson $value) "true" }}{{ $_ := unset $policy $key }}{{ end }}
+{{- end }}
 {{- end -}}
 apiVersion: {{ $version }}
 kind: DeschedulerPolicy
@@ -28,10 +32,16 @@ kind: DeschedulerPolicy
 {{- range $name, $defaults := .Files.Get "files/legacy-params.yaml" | fromYaml }}
 {{- $strategy := get $strategies $name }}
 {{- if and (kindIs "map" $strategy) $strategy.enabled }}
+{{- $lacks := false }}
 {{- range $defaults.required }}
-{{- if not (contains (printf "%q:" .) (toJson $strategy.params)) }}
-{{- $_ := set $strategy "params" (mergeOverwrite $defaults.params ($strategy.params | default dict)) }}
+{{- if not (contains (printf "%q:" .) (toJson $strategy.params)) }}{{ $lacks = true }}{{ end }}
 {{- end }}
+{{- /* Each threshold requires its target. */}}
+{{- with ($strategy.params).nodeResourceUtilizationThresholds }}
+{{- if not (deepEqual (.thresholds | default dict | keys | sortAlpha) (.targetThresholds | default dict | keys | sortAlpha)) }}{{ $lacks = true }}{{ end }}
+{{- end }}
+{{- if $lacks }}
+{{- $_ := set $strategy "params" (mergeOverwrite $defaults.params ($strategy.params | default dict)) }}
 {{- end }}
 {{- end }}
 {{- end }}

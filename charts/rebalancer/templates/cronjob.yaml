@@ -10,13 +10,13 @@ spec:
   {{- with $values.timeZone }}
   timeZone: {{ quote . }}
   {{- end }}
-  {{- with $values.suspend }}
+  {{- if eq (toString $values.suspend) "true" }}
   suspend: true
   {{- end }}
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: {{ $values.startingDeadlineSeconds | int64 | default (max $period 30) }}
   {{- range $key, $limit := pick $values "successfulJobsHistoryLimit" "failedJobsHistoryLimit" }}
-  {{- if not (kindIs "invalid" $limit) }}
+  {{- if include "rebalancer.isSet" $limit }}
   {{ $key }}: {{ int64 $limit }}
   {{- end }}
   {{- end }}

@@ -1,5 +1,5 @@
 {{- if eq .Values.kind "Deployment" }}
-{{- $replicas := kindIs "invalid" .Values.replicas | ternary 1 (int .Values.replicas) }}
+{{- $replicas := include "rebalancer.isSet" .Values.replicas | empty | ternary 1 (int .Values.replicas) }}
 {{- $elects := include "rebalancer.isOn" (list . "leader-elect") }}
 {{- if and (gt $replicas 1) (not $elects) }}
 {{- fail "more than one replica needs leader election, or each would evict on its own: set leaderElection.enabled=true" }}

@@ -6,10 +6,12 @@ kind: PodDisruptionBudget
 spec:
   selector:
     matchLabels: {{- include "rebalancer.selectorLabels" . | nindent 6 }}
-  {{- $bound := empty $budget.maxUnavailable | ternary "minAvailable" "maxUnavailable" }}
-  {{- range $key, $value := pick $budget $bound "unhealthyPodEvictionPolicy" }}
-  {{- with $value }}
-  {{ $key }}: {{ . }}
+  {{- if include "rebalancer.isSet" $budget.maxUnavailable }}
+  maxUnavailable: {{ $budget.maxUnavailable }}
+  {{- else }}
+  minAvailable: {{ include "rebalancer.isSet" $budget.minAvailable | empty | ternary 1 $budget.minAvailable }}
   {{- end }}
+  {{- with $budget.unhealthyPodEvictionPolicy }}
+  unhealthyPodEvictionPolicy: {{ . }}
   {{- end }}
 {{- end }}

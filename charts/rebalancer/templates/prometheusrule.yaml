@@ -7,7 +7,7 @@
 {{- $silence := include "rebalancer.seconds" (list "prometheusRule.noSuccessfulCycleFor" ($rule.noSuccessfulCycleFor | default (max 900 (mul 4 $gap)))) }}
 {{- $alerts := tpl (.Files.Get "files/alerts.yaml") (dict "Template" .Template "ours" $ours "halfSilence" (div $silence 2) "recently" (max 900 (mul 2 $gap))) | fromYaml }}
 {{- $disabled := $rule.disabled | default list }}
-{{- if eq .Values.kind "CronJob" | ternary .Values.suspend (eq (toString .Values.replicas) "0") }}
+{{- if eq .Values.kind "CronJob" | ternary (eq (toString .Values.suspend) "true") (eq (toString .Values.replicas) "0") }}
 {{- $disabled = append $disabled "RebalancerNoSuccessfulCycle" }}
 {{- end }}
 {{- $rules := list }}
