@@ -3,7 +3,7 @@
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::harness::{Certificate, Cluster, Mount, Node, Rebalancer, Role, StandIn, Workload, until};
+use crate::harness::{Certificate, Cluster, Mount, Node, Rebalancer, Role, StandIn, Workload, is_skipped_before, until};
 use crate::policy::TAINTS;
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -19,6 +19,9 @@ fn evictions() -> Value {
 #[test]
 #[ignore = "slow"]
 fn a_denied_eviction_gets_an_event_only_if_the_policy_asks() {
+    if is_skipped_before(30, "ValidatingAdmissionPolicy") {
+        return;
+    }
     let cluster = cluster(Workload::deployment("web", &["old"]));
     let (api, pod) = (&cluster.control_plane.api, &cluster.kubelets.pods("web")[0].name);
     let validation = json!({"expression": "false", "message": "change freeze"});

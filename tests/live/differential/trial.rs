@@ -89,6 +89,12 @@ impl Trial<'_> {
         let app = self.random.pick(apps);
         let mut manifest = self.random.pod(&app);
         manifest["spec"]["nodeName"] = json!(self.random.node_name());
+        // A kubelet admits only one of them. The scheduler would free the port when either ends.
+        let has_port = |pod: &Value| pod.to_string().contains("hostPort");
+        let is_rival = |other: &Pod| other.object["spec"]["nodeName"] == manifest["spec"]["nodeName"] && has_port(&other.object);
+        if has_port(&manifest) && self.pods.values().any(is_rival) {
+            return;
+        }
         let name = self.add(&manifest);
         let (api, pod) = (&self.plane.api, self.pods.get_mut(&name).unwrap());
         pod.manifest["spec"]["nodeName"].take();

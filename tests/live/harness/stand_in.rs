@@ -1,4 +1,4 @@
-//! An HTTP/2 server on loopback, to stand in for a collector or a webhook.
+//! An HTTP server on loopback, to stand in for a collector or a webhook.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::server::conn::http2;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpListener;
@@ -17,6 +17,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Certificate;
 use super::client::RUNTIME;
+
+/// An older API server calls its webhooks with nothing else.
+const HTTP1: &[u8] = b"http/1.1";
 
 pub struct StandIn {
     pub address: SocketAddr,
@@ -28,7 +31,7 @@ impl StandIn {
     pub fn start(certificate: Option<&Certificate>, answer: impl Fn(Bytes) -> Vec<u8> + Send + Sync + 'static) -> Self {
         let tls = certificate.map(|certificate| {
             let mut config = certificate.server();
-            config.alpn_protocols = vec![b"h2".to_vec()];
+            config.alpn_protocols = vec![b"h2".to_vec(), HTTP1.to_vec()];
             TlsAcceptor::from(Arc::new(config))
         });
         let answer = Arc::new(answer);
@@ -51,6 +54,10 @@ impl StandIn {
                 let stream = match &tls {
                     None => Either::Left(stream),
                     Some(tls) => match tls.accept(stream).await {
+                        Ok(stream) if stream.get_ref().1.alpn_protocol() == Some(HTTP1) => {
+                            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()));
+                            continue;
+                        }
                         Ok(stream) => Either::Right(stream),
                         Err(_) => continue,
                     },
