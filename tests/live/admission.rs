@@ -3,7 +3,9 @@
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::harness::{Certificate, Cluster, Mount, Node, Rebalancer, Role, StandIn, Workload, is_skipped_before, until};
+use crate::harness::{
+    Certificate, Cluster, Mount, Node, Rebalancer, Role, StandIn, Workload, is_skipped_before, until,
+};
 use crate::policy::TAINTS;
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";

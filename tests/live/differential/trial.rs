@@ -91,7 +91,8 @@ impl Trial<'_> {
         manifest["spec"]["nodeName"] = json!(self.random.node_name());
         // A kubelet admits only one of them. The scheduler would free the port when either ends.
         let has_port = |pod: &Value| pod.to_string().contains("hostPort");
-        let is_rival = |other: &Pod| other.object["spec"]["nodeName"] == manifest["spec"]["nodeName"] && has_port(&other.object);
+        let is_rival =
+            |other: &Pod| other.object["spec"]["nodeName"] == manifest["spec"]["nodeName"] && has_port(&other.object);
         if has_port(&manifest) && self.pods.values().any(is_rival) {
             return;
         }
