@@ -220,14 +220,14 @@ impl<'a> Judge<'a> {
         let is_known = |node: &NodeId| !self.snapshot.is_unknown(*node);
         let scoring = |scores: Range<i64>| feasible.iter().filter(move |(_, score)| scores.contains(score));
         let known = |scores: Range<i64>| scoring(scores).map(|&(node, _)| node).filter(is_known).map(NodeId::index);
-        let mut winners: FixedBitSet = known(top..i64::MAX).collect();
+        let mut winners = FixedBitSet::with_capacity(passed.len());
+        known(top..i64::MAX).for_each(|node| winners.insert(node));
         let (mut judged_down_to, mut batch) = (top, FIRST_BATCH);
         while at_random(&winners) < needed || walks.odds_of_meeting(&winners, passed, sample) < needed {
-            let lower = scoring(i64::MIN..judged_down_to).map(|&(_, score)| score);
-            let Some(next) = lower.k_largest(batch).next_back() else { break };
+            let Some(next) = self.forecast.score_of_next(batch, judged_down_to) else { break };
             let bad = scoring(next..judged_down_to).filter(|&&(node, _)| self.objection(node).is_some());
             let best_bad = bad.map(|&(_, score)| score).max();
-            winners.extend(known(best_bad.map_or(next, |score| score + 1)..judged_down_to));
+            known(best_bad.map_or(next, |score| score + 1)..judged_down_to).for_each(|node| winners.insert(node));
             if best_bad.is_some() {
                 let is_good = |node: NodeId| is_known(&node) && self.objection(node).is_none();
                 let odds = at_random(&winners).min(walks.odds_of_a_good_winner(feasible, sample, is_good));

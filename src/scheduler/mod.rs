@@ -47,6 +47,24 @@ pub(crate) struct Forecast<'a> {
 }
 
 impl Forecast<'_> {
+    /// A score that takes in at least so many of the nodes below `ceiling`, or else all of them, if there are any.
+    pub(crate) fn score_of_next(&self, nodes: usize, ceiling: i64) -> Option<i64> {
+        // Scores lie close together, so counting them is quicker than sorting.
+        let mut by_depth = [0; 256];
+        let farthest = by_depth.len() - 1;
+        for &(_, score) in self.feasible.iter().filter(|&&(_, score)| score < ceiling) {
+            by_depth[farthest.min((ceiling - 1 - score) as usize)] += 1;
+        }
+        let mut found = 0;
+        match by_depth.into_iter().position(|count| {
+            found += count;
+            found >= nodes
+        }) {
+            Some(depth) if depth < farthest => Some(ceiling - 1 - depth as i64),
+            _ => (found > 0).then_some(i64::MIN),
+        }
+    }
+
     /// The top-scoring nodes, in the order of their names.
     pub(crate) fn top(&self) -> impl Iterator<Item = NodeId> + use<> {
         self.feasible
