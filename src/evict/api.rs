@@ -1,4 +1,4 @@
-//! The two writes that this program makes: an Eviction, and an Event about it.
+//! The real cluster as the evictor sees it, and its two writes: an Eviction, and an Event about it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -116,7 +116,9 @@ fn classify(response: &Response) -> Option<Reply> {
     let causes = status["details"]["causes"].as_array().map_or(&[][..], Vec::as_slice);
     let has_cause = |reason: &str| causes.iter().any(|cause| cause["reason"] == reason);
     // Only the cause tells a budget's 429 from throttling: either may come with Retry-After.
-    let by_budget = has_cause("DisruptionBudget") || status["details"]["kind"] == "poddisruptionbudget";
+    // The server also passes on its own failure to update the budget, and that 404 or 409 is not about the pod.
+    let by_budget = has_cause("DisruptionBudget")
+        || matches!(status["details"]["kind"].as_str(), Some("poddisruptionbudget" | "poddisruptionbudgets"));
     let by_admission = message.contains("denied the request") || message.contains("denied request");
     Some(match response.status {
         code if code.is_success() => Reply::Accepted,
@@ -205,6 +207,15 @@ mod tests {
             Some(Reply::Budget { .. })
         ));
         assert!(matches!(reply(403, None, r#"{"message":"policy 'p' denied request: no"}"#), Some(Reply::Denied(_))));
+    }
+
+    #[test]
+    fn a_budget_that_is_contended_or_deleted_does_not_mean_that_the_pod_is_gone() {
+        for code in [404, 409] {
+            let about = |kind: &str| reply(code, None, &json!({"details": {"kind": kind}}).to_string());
+            assert!(matches!(about("poddisruptionbudgets"), Some(Reply::Budget { .. })));
+            assert_eq!(about("pods"), Some(Reply::Gone));
+        }
     }
 
     #[test]

@@ -21,6 +21,7 @@ use cycle::Cycle;
 pub(crate) use follower::Followed;
 use follower::Follower;
 use migrations::Migrations;
+use tokio::time::Instant;
 
 use crate::cluster::confirm::Query;
 use crate::cluster::history::Memory;
@@ -28,6 +29,10 @@ use crate::cluster::{Bucket, Rate};
 use crate::model::Time;
 use crate::plan::{Config, Eviction};
 use crate::snapshot::Objects;
+
+/// A pod that the watch still shows running this long after its eviction was not removed. If the watch is to blame, the
+/// read before the workload's next eviction finds that out.
+const LONGEST_WATCH_LAG: Duration = Duration::from_secs(120);
 
 /// What the evictor needs of a cluster.
 pub(crate) trait Cluster {
@@ -66,8 +71,8 @@ pub(crate) type Listener<'a> = &'a mut dyn FnMut(&Eviction, &Attempt);
 /// Lives across cycles, so that a short interval cannot get around the rate or the pace.
 pub(crate) struct Evictor {
     bucket: Bucket,
-    /// Evictions that the watch does not show yet.
-    unseen: Vec<Eviction>,
+    /// Evictions that the watch does not show yet, each with when it was answered.
+    unseen: Vec<(Eviction, Instant)>,
     migrations: Migrations,
     follower: Follower,
 }
@@ -111,8 +116,9 @@ impl Evictor {
     /// Adds what this process knows and the watch does not.
     fn correct(&mut self, mut objects: Objects, now: Time) -> Objects {
         objects.history = self.follower.history();
-        self.unseen.retain(|eviction| objects.has_running(&eviction.victim));
-        self.unseen.iter().for_each(|eviction| eviction.assume(&mut objects, now));
+        self.unseen
+            .retain(|(eviction, since)| since.elapsed() < LONGEST_WATCH_LAG && objects.has_running(&eviction.victim));
+        self.unseen.iter().for_each(|(eviction, _)| eviction.assume(&mut objects, now));
         self.migrations.mark(&mut objects);
         objects
     }

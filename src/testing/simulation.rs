@@ -42,6 +42,8 @@ pub(crate) struct Simulation {
     pub requests: RefCell<Vec<(u128, String)>>,
     /// By app, the fewest pods that were ready and not evicted.
     pub fewest_ready: RefCell<BTreeMap<String, usize>>,
+    /// The same, by budget. None is enforced here, so that only the evictor can keep it.
+    pub fewest_healthy: RefCell<BTreeMap<String, usize>>,
     began: Instant,
     visible: RefCell<Objects>,
     due: RefCell<Vec<(Instant, Change)>>,
@@ -62,6 +64,7 @@ impl Simulation {
             script: RefCell::default(),
             requests: RefCell::default(),
             fewest_ready: RefCell::default(),
+            fewest_healthy: RefCell::default(),
             began: Instant::now(),
             visible: world.objects().into(),
             due: RefCell::default(),
@@ -111,12 +114,19 @@ impl Simulation {
             self.after(startup, move |objects| change_pod(objects, &new_key, |pod| pod.ready = pod.node.is_some()));
         }
         self.evicted.borrow_mut().push(old.uid.clone());
-        let serves =
-            |pod: &&Arc<Pod>| pod.owner == old.owner && pod.is_ready() && !self.evicted.borrow().contains(&pod.uid);
+        self.note_fewest(&self.fewest_ready, old.label("app").unwrap(), |pod| pod.owner == old.owner);
+        for (key, object) in self.visible.borrow().of(Kind::PodDisruptionBudget) {
+            let Object::Budget(budget) = object else { continue };
+            self.note_fewest(&self.fewest_healthy, &key.name, |pod| {
+                budget.selector.as_ref().unwrap().matches(&pod.labels)
+            });
+        }
+    }
+
+    fn note_fewest(&self, record: &RefCell<BTreeMap<String, usize>>, name: &str, counts: impl Fn(&Pod) -> bool) {
+        let serves = |pod: &&Arc<Pod>| counts(pod) && pod.is_ready() && !self.evicted.borrow().contains(&pod.uid);
         let ready = self.visible.borrow().pods().filter(serves).count();
-        let mut fewest = self.fewest_ready.borrow_mut();
-        let fewest = fewest.entry(old.label("app").unwrap().to_owned()).or_insert(ready);
-        *fewest = ready.min(*fewest);
+        record.borrow_mut().entry(name.to_owned()).and_modify(|fewest| *fewest = ready.min(*fewest)).or_insert(ready);
     }
 }
 

@@ -186,7 +186,7 @@ impl<'a, C: Cluster> Cycle<'a, C> {
         }
         match reply {
             // Whoever removed it, its workload is now a replica short.
-            Reply::Accepted | Reply::Gone => self.evictor.unseen.push(eviction.clone()),
+            Reply::Accepted | Reply::Gone => self.evictor.unseen.push((eviction.clone(), Instant::now())),
             // It stays in the ledger, which keeps room for it at its destination.
             Reply::Migrating => self.evictor.migrations.start(&eviction.victim),
             _ => self.ledger.withdraw(&eviction.victim),

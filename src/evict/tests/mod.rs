@@ -1,5 +1,6 @@
 mod confirming;
 mod following;
+mod properties;
 
 use std::time::Duration;
 
@@ -172,6 +173,15 @@ async fn a_cycle_that_follows_at_once_does_not_trust_the_lagging_watch() {
     let mut run = Run::new(&draining(3), "maxNoOfPodsToEvictTotal: 1");
     run.cycle().await;
     assert_eq!(run.plan().gist(), "Pace");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_was_said_to_be_gone_and_stays_does_not_hold_its_workload_for_ever() {
+    let mut run = Run::new(&draining(2), "maxNoOfPodsToEvictTotal: 1").answering([Reply::Gone]);
+    assert_eq!(fates(&run.cycle().await), "skipped");
+    assert_eq!(run.plan().gist(), "Pace");
+    sleep(LONGEST_WATCH_LAG).await;
+    assert_eq!(fates(&run.cycle().await), "evicted");
 }
 
 #[tokio::test(start_paused = true)]
