@@ -142,7 +142,7 @@ impl Store {
         let stored = Arc::new(content(&config_map)?);
         let has_news = self.has_news();
         self.memory.send_modify(|own| match has_news {
-            true => Arc::make_mut(own).merge(&stored),
+            true => Arc::make_mut(own).merge(&stored, &self.stored),
             false => *own = stored.clone(),
         });
         self.stored = stored;

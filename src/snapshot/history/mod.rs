@@ -198,7 +198,9 @@ impl History {
     }
 
     /// Adds what only the other knows. Of two accounts of one thing, the later counts.
-    pub(crate) fn merge(&mut self, other: &Self) {
+    ///
+    /// Both began as `base`. A back-off that one has ended since stays ended, unless the other has renewed it.
+    pub(crate) fn merge(&mut self, other: &Self, base: &Self) {
         let progress = |own: &Move| (!own.is_open(), own.landing().is_some(), own.replacement.is_some());
         let accounts = std::mem::take(&mut self.moves).into_iter().chain(other.moves.iter().cloned());
         self.moves = accounts
@@ -206,8 +208,12 @@ impl History {
             .unique_by(|own| own.uid.clone())
             .sorted_by_key(|own| own.evicted_at)
             .collect();
-        for (own, theirs) in [(&mut self.workloads, &other.workloads), (&mut self.strategies, &other.strategies)] {
-            for (key, back_off) in theirs {
+        for (own, theirs, before) in [
+            (&mut self.workloads, &other.workloads, &base.workloads),
+            (&mut self.strategies, &other.strategies, &base.strategies),
+        ] {
+            own.retain(|key, back_off| theirs.contains_key(key) || before.get(key) != Some(&*back_off));
+            for (key, back_off) in theirs.iter().filter(|&(key, back_off)| before.get(key) != Some(back_off)) {
                 if own.get(key).is_none_or(|known| known.since < back_off.since) {
                     own.insert(key.clone(), back_off.clone());
                 }

@@ -94,7 +94,19 @@ fn a_merge_keeps_what_either_has_learnt() {
     for (mut own, other) in
         [(stored(), judged.clone()), (judged.clone(), stored()), (History::default(), judged.clone())]
     {
-        own.merge(&other);
+        own.merge(&other, &History::default());
         assert_eq!(own, judged);
+    }
+}
+
+#[test]
+fn a_merge_revives_no_back_off_that_either_has_ended() {
+    let mut judged = stored();
+    judged.follow(&replaced_on("a1").objects(), NOW, &mut |_, _| false);
+    // One side is the deleted ConfigMap, and the other has since backed off `api`.
+    for (mut own, other) in [(judged.clone(), History::default()), (History::default(), judged)] {
+        own.merge(&other, &stored());
+        assert_eq!(own.backed_off(NOW), [1, 0]);
+        assert!(own.workload_back_off("shop", &"Deployment/api", NOW).is_some());
     }
 }
