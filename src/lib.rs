@@ -16,6 +16,8 @@ mod explain;
 mod model;
 mod plan;
 mod policy;
+#[cfg(test)]
+mod promises;
 mod scheduler;
 mod snapshot;
 mod strategy;

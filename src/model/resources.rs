@@ -54,9 +54,7 @@ impl Resources {
 
     /// The first of these amounts that does not fit beside what is used.
     pub(crate) fn lacking(&self, used: &Self, allocatable: &Self) -> Option<&str> {
-        let others = self.others().map(|(name, amount)| (name.as_str(), amount));
-        let mut wanted = [("cpu", self.cpu), ("memory", self.memory)].into_iter().chain(others);
-        wanted
+        self.amounts()
             .find(|&(name, amount)| amount > 0 && amount > allocatable.get(name) - used.get(name))
             .map(|(name, _)| name)
     }

@@ -103,13 +103,13 @@ impl<'l, 'a> Filters<'l, 'a> {
     }
 
     /// A filter that the pod gives nothing to check is not run on each node.
-    pub(super) fn apply(&self, nodes: FixedBitSet, room: &Room<'a>) -> Verdicts<'a> {
+    pub(super) fn apply(&self, nodes: FixedBitSet, room: &Room) -> Verdicts<'a> {
         let Incoming { layout, pod, .. } = self.incoming;
         let mut verdicts = fixed(self.incoming, nodes);
         if !pod.spec.ports.is_empty() {
             verdicts.check(|node| refuse_if(self.has_port_conflict(node), Refusal::HostPort));
         }
-        verdicts.follow(&room.verdicts);
+        verdicts.follow(room.refused(pod));
         if !pod.claims.is_empty() || !pod.spec.disks.is_empty() {
             verdicts.check(|node| self.volumes.check(node, layout.snapshot().node(node)));
         }

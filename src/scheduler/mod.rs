@@ -85,7 +85,7 @@ pub(crate) struct Scheduler<'a> {
     waiting: Vec<PodId>,
     lowest_priority: i32,
     race: race::Race,
-    rooms: room::Rooms<'a>,
+    rooms: room::Rooms,
     /// Takes the default scheduler to pack, unless its configuration is known.
     pub assumes_packing: bool,
 }

@@ -3,32 +3,48 @@
 
 use std::cell::{RefCell, RefMut};
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use super::incoming::Incoming;
-use super::{Profile, Refusal, Verdicts, score};
-use crate::model::{Demand, Shared};
+use super::{Profile, Refusal, score};
+use crate::model::{Demand, Pod, Shared};
 use crate::snapshot::NodeId;
 
 /// Bounds the memory where every workload has a size of its own.
 const MOST_SIZES: usize = 128;
 
-pub(super) struct Room<'a> {
-    pub verdicts: Verdicts<'a>,
+/// It borrows nothing. Behind the `RefCell`, a lifetime would make the public `Planner` invariant.
+pub(super) struct Room {
+    /// The nodes that each of the pod's [`shortages`] rules out.
+    refused: Vec<FixedBitSet>,
     /// By node, the weighted sum of the scores that depend on its load.
     pub scores: Vec<i64>,
     /// The revision of the layout that it is true of.
     revision: u64,
 }
 
+impl Room {
+    /// For a pod of the size that it was worked out for.
+    pub(super) fn refused<'a>(&self, pod: &'a Pod) -> impl Iterator<Item = (Refusal<'a>, &FixedBitSet)> {
+        shortages(pod).zip(&self.refused)
+    }
+}
+
+/// Every refusal that [`check`] can give the pod.
+fn shortages(pod: &Pod) -> impl Iterator<Item = Refusal<'_>> {
+    let resources = pod.spec.demand.requests.amounts().map(|(name, _)| Refusal::Insufficient(name));
+    [Refusal::TooManyPods].into_iter().chain(resources)
+}
+
 /// The profile, the demand, and the priority below which pods are taken to be gone.
 type Size = (*const Profile, Shared<Demand>, Option<i32>);
 
 #[derive(Default)]
-pub(super) struct Rooms<'a>(RefCell<HashMap<Size, Room<'a>>>);
+pub(super) struct Rooms(RefCell<HashMap<Size, Room>>);
 
-impl<'a> Rooms<'a> {
-    pub(super) fn of(&self, incoming: Incoming<'_, 'a>) -> RefMut<'_, Room<'a>> {
+impl Rooms {
+    pub(super) fn of(&self, incoming: Incoming<'_, '_>) -> RefMut<'_, Room> {
         let Incoming { layout, profile, pod, preempting, .. } = incoming;
         let size = (std::ptr::from_ref(profile), pod.spec.demand.clone(), preempting.then_some(pod.spec.priority));
         let mut rooms = self.0.borrow_mut();
@@ -37,14 +53,16 @@ impl<'a> Rooms<'a> {
         }
         let mut room = RefMut::map(rooms, |rooms| {
             rooms.entry(size).or_insert_with(|| Room {
-                verdicts: Verdicts::passing(layout.snapshot().all_nodes()),
+                refused: vec![FixedBitSet::with_capacity(layout.snapshot().nodes().len()); shortages(pod).count()],
                 scores: vec![0; layout.snapshot().nodes().len()],
                 revision: 0,
             })
         });
         for node in layout.changed_since(room.revision) {
             let verdict = check(incoming, node);
-            room.verdicts.set(node, verdict);
+            for (shortage, nodes) in shortages(pod).zip(&mut room.refused) {
+                nodes.set(node.index(), verdict == Err(shortage));
+            }
             room.scores[node.index()] = if verdict.is_ok() && !preempting { score::of_load(incoming, node) } else { 0 };
         }
         room.revision = layout.revision();

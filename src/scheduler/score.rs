@@ -11,12 +11,7 @@ use crate::snapshot::NodeId;
 const MIB: i64 = 1 << 20;
 
 /// A plugin that would give every node the same score is not run on each.
-pub(super) fn totals(
-    incoming: Incoming<'_, '_>,
-    filters: &Filters<'_, '_>,
-    room: &Room<'_>,
-    nodes: &[NodeId],
-) -> Vec<i64> {
+pub(super) fn totals(incoming: Incoming<'_, '_>, filters: &Filters<'_, '_>, room: &Room, nodes: &[NodeId]) -> Vec<i64> {
     let Incoming { layout, profile, pod, .. } = incoming;
     let (snapshot, softly_tainted) = (layout.snapshot(), layout.lookup.softly_tainted());
     let affinities = [&*pod.spec.node_affinity, &profile.added_affinity];

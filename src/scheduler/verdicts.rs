@@ -39,8 +39,8 @@ impl<'a> Verdicts<'a> {
     }
 
     /// Applies a later filter whose verdicts are already known.
-    pub(super) fn follow(&mut self, later: &Self) {
-        for (refusal, nodes) in later.refused() {
+    pub(super) fn follow<'n>(&mut self, later: impl Iterator<Item = (Refusal<'a>, &'n FixedBitSet)>) {
+        for (refusal, nodes) in later {
             let mut nodes = nodes.clone();
             nodes.intersect_with(&self.passed);
             self.refuse(nodes, refusal);
@@ -58,14 +58,6 @@ impl<'a> Verdicts<'a> {
             }
         }
         found.into_iter().for_each(|(refusal, nodes)| self.refuse(nodes, refusal));
-    }
-
-    pub(super) fn set(&mut self, node: NodeId, verdict: Result<(), Refusal<'a>>) {
-        self.refused.values_mut().for_each(|nodes| nodes.remove(node.index()));
-        self.passed.set(node.index(), verdict.is_ok());
-        if let Err(refusal) = verdict {
-            self.refused_for(refusal).insert(node.index());
-        }
     }
 
     fn refuse(&mut self, nodes: FixedBitSet, refusal: Refusal<'a>) {
