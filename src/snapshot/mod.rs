@@ -290,14 +290,11 @@ impl Snapshot {
     }
 
     pub(crate) fn census(&self) -> &Census {
-        self.census.get_or_init(|| Census::take(self))
+        self.census.get_or_init(|| Census::take(self, |_| true))
     }
 
     pub(crate) fn controller(&self, namespace: &Name, owner: &Owner) -> Option<&Controller> {
-        match self.objects.get(owner.kind.parse().ok()?, &Key::new(namespace, &owner.name))? {
-            Object::Controller(controller) => Some(controller),
-            _ => None,
-        }
+        self.objects.controller(namespace, owner)
     }
 
     pub(crate) fn controller_of(&self, pod: &Pod) -> Option<&Controller> {

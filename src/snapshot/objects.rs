@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::HashMap;
+use itertools::Itertools;
+
 use super::{History, Readings, Usage};
-use crate::model::{Budget, Claim, Controller, EndpointSlice, Labels, Name, Node, Pod, Service, Time, Volume};
+use crate::model::{Budget, Claim, Controller, EndpointSlice, Labels, Name, Node, Owner, Pod, Service, Time, Volume};
 
 /// The kinds that are read. Snapshot files hold these names, which are the API's.
 #[derive(
@@ -168,6 +171,36 @@ impl Objects {
     pub(crate) fn pods_in(&self, namespace: &Name) -> impl Iterator<Item = &Pod> {
         let onward = self.listings.get(&Kind::Pod).into_iter().flat_map(|pods| pods.range(Key::new(namespace, "")..));
         onward.take_while(|(key, _)| key.namespace == *namespace).filter_map(|(_, object)| Some(&**object.as_pod()?))
+    }
+
+    /// The pods of these controllers, each with its namespace, from one pass over each namespace.
+    pub(crate) fn replicas_of(
+        &self,
+        controllers: impl Iterator<Item = (Name, Owner)>,
+    ) -> HashMap<(Name, Owner), Vec<&Pod>> {
+        let mut found = HashMap::default();
+        for (namespace, owners) in controllers.into_group_map() {
+            let mut replicas: HashMap<Owner, Vec<&Pod>> = owners.into_iter().map(|own| (own, Vec::new())).collect();
+            for pod in self.pods_in(&namespace) {
+                if let Some(own) = pod.owner.as_deref().and_then(|owner| replicas.get_mut(owner)) {
+                    own.push(pod);
+                }
+            }
+            found.extend(replicas.into_iter().map(|(owner, pods)| ((namespace.clone(), owner), pods)));
+        }
+        found
+    }
+
+    pub(crate) fn controller(&self, namespace: &Name, owner: &Owner) -> Option<&Controller> {
+        match self.get(owner.kind.parse().ok()?, &Key::new(namespace, &owner.name))? {
+            Object::Controller(controller) => Some(controller),
+            _ => None,
+        }
+    }
+
+    /// How many pods a controller is set to keep, if that is known.
+    pub(crate) fn wanted_replicas(&self, namespace: &Name, owner: &Owner) -> Option<usize> {
+        self.controller(namespace, owner)?.replicas.map(|replicas| replicas as usize)
     }
 
     pub(crate) fn unreadable(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Unreadable)> {

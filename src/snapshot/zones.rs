@@ -30,7 +30,8 @@ pub(crate) struct Census {
 }
 
 impl Census {
-    pub(super) fn take(snapshot: &Snapshot) -> Self {
+    /// A node that does not count is taken for one that is not ready.
+    pub(crate) fn take(snapshot: &Snapshot, counts: impl Fn(NodeId) -> bool) -> Self {
         let names = snapshot.nodes().filter_map(|(_, node)| node.zone()).sorted_unstable().dedup().collect_vec();
         let mut census = Self {
             zones: names.iter().map(|&name| Zone { name: name.to_owned(), cpu: 0, has_clients: false }).collect(),
@@ -39,7 +40,7 @@ impl Census {
             without_cpu: Vec::new(),
             control_plane: Vec::new(),
         };
-        for (id, node) in snapshot.nodes().filter(|(_, node)| node.ready) {
+        for (id, node) in snapshot.nodes().filter(|&(id, node)| node.ready && counts(id)) {
             let zone = census.zone_of[id.index()].map(|zone| &mut census.zones[zone]);
             if UNCOUNTED_LABELS.iter().any(|key| node.label(key).is_some()) {
                 census.control_plane.push(id);

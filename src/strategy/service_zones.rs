@@ -12,7 +12,7 @@ use super::scope::{LabelSelector, Namespaces};
 use crate::model::{Pod, Routing, Service};
 use crate::plan::{Cost, Goal, Planner, Strategy, Verdict};
 use crate::scheduler::Layout;
-use crate::snapshot::{PodId, ServiceSpread};
+use crate::snapshot::{Census, NodeId, PodId, ServiceSpread};
 
 /// Costs are whole thousandths of an endpoint.
 const SCALE: f64 = 1000.0;
@@ -34,15 +34,20 @@ impl Strategy for ServiceZones {
         if routed.is_empty() {
             planner.note("no Service is known to ask for topology hints or a traffic distribution");
         }
+        let snapshot = planner.snapshot();
+        let fresh = snapshot.nodes().map(|(node, _)| node).filter(|&node| planner.is_fresh(node)).collect_vec();
+        let settled = Census::take(snapshot, |node| !planner.is_fresh(node));
         for service in routed {
-            even_out(planner, service);
+            even_out(planner, service, &fresh, &settled);
         }
     }
 
     fn cost<'a>(&'a self, _: Goal, layout: &'a Layout<'_>, pod: PodId) -> Cost<'a> {
         let (snapshot, own) = (layout.snapshot(), layout.snapshot().pod(pod));
         let services = snapshot.services_of(own).filter(|service| ServiceSpread::counts(snapshot, service, own));
-        let spreads = services.filter_map(|service| spread(layout, service, &backing(layout, service))).collect_vec();
+        let spreads = services
+            .filter_map(|service| spread(snapshot.census(), layout, service, &backing(layout, service)))
+            .collect_vec();
         let Some(origin) = layout.node_of(pod).filter(|_| !spreads.is_empty()) else { return Cost::none() };
         let services = spreads.len() as f64;
         let surplus = move |node| spreads.iter().map(|spread| spread.surplus_at(node)).sum::<f64>() / services;
@@ -73,22 +78,20 @@ fn backing(layout: &Layout<'_>, service: &Service) -> Vec<PodId> {
     selected.iter().copied().filter(|&pod| ServiceSpread::counts(snapshot, service, snapshot.pod(pod))).collect()
 }
 
-fn spread<'a>(layout: &Layout<'a>, service: &Service, pods: &[PodId]) -> Option<ServiceSpread<'a>> {
-    ServiceSpread::new(
-        layout.snapshot().census(),
-        routing(service)?,
-        pods.iter().filter_map(|&pod| layout.node_of(pod)),
-    )
+fn spread<'a>(census: &'a Census, layout: &Layout<'_>, service: &Service, pods: &[PodId]) -> Option<ServiceSpread<'a>> {
+    ServiceSpread::new(census, routing(service)?, pods.iter().filter_map(|&pod| layout.node_of(pod)))
 }
 
-fn even_out(planner: &mut Planner<'_>, service: &Service) {
+/// `settled` leaves out the fresh nodes, which raise their zones' shares and are no reason for a move yet.
+fn even_out(planner: &mut Planner<'_>, service: &Service, fresh: &[NodeId], settled: &Census) {
     let (snapshot, name) = (planner.snapshot(), &service.name);
     let pods = backing(planner.layout(), service);
     let is_movable = |pod: PodId| snapshot.pod(pod).is_movable();
     let Some(&first) = pods.iter().find(|&&pod| is_movable(pod) && planner.origin(pod).is_some()) else { return };
     for round in 0.. {
         let layout = planner.layout();
-        let Some(spread) = spread(layout, service, &pods) else {
+        let without_fresh = spread(settled, layout, service, &pods);
+        let Some(spread) = spread(snapshot.census(), layout, service, &pods) else {
             let why = "the nodes give no two zones to share between; `rebalancer doctor` says why";
             return planner.report_fine(first, &format!("Service {name} routes by zone, but {why}"));
         };
@@ -111,7 +114,16 @@ fn even_out(planner: &mut Planner<'_>, service: &Service) {
             return planner
                 .advise(first, &format!("{finding}, but the pods in excess are outside the policy's selectors."));
         }
-        if planner.propose_one_of(victims, &finding) == Verdict::Refused {
+        let is_in_excess_anyway = without_fresh.as_ref().map(|spread| spread.is_in_excess());
+        let (sure, doubtful): (Vec<_>, Vec<_>) = victims.into_iter().partition(|&pod| {
+            is_in_excess_anyway.as_ref().zip(planner.origin(pod)).is_some_and(|(is_in_excess, node)| is_in_excess(node))
+        });
+        let neediest = fresh.iter().min_by_key(|&&node| (SCALE * spread.surplus_at(node)) as i64);
+        let verdict = match neediest {
+            Some(&node) if sure.is_empty() => planner.wait_for_fresh_node(node, doubtful, &finding),
+            _ => planner.propose_one_of(sure, &finding),
+        };
+        if verdict == Verdict::Refused {
             return;
         }
     }

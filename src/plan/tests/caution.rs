@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::{Time, ZONE};
-use crate::testing::{DUPLICATES, HIGH, LOW, SPREAD, TAINTS, World, ago, spread};
+use crate::testing::{DUPLICATES, HIGH, HINTS, LOW, SPREAD, TAINTS, World, ago, spread};
 
 fn turned(world: World, node: &str, ready: &str, seconds: Time) -> World {
     let condition = format!("{{type: Ready, status: '{ready}', lastTransitionTime: '{}'}}", ago(seconds));
@@ -71,4 +71,15 @@ fn a_fresh_node_counts_neither_as_underused_nor_as_light() {
 
     let world = World::new("a1 a2").app("busy", &"a1 ".repeat(20), "").app("web", "a2", "");
     assert_eq!(turned(world, "a2", "True", 0).plan(&[(HIGH, "thresholds: {cpu: 20}")], "").gist(), "FreshNode");
+}
+
+#[test]
+fn the_share_that_a_fresh_node_adds_to_its_zone_is_no_reason_to_move_a_services_pods() {
+    let plan = |pods: &str, seconds: Time| {
+        let world = World::new("a1 b1 b2").app("web", pods, "").service("web", HINTS);
+        turned(world, "b2", "True", seconds).plan(&[("BalanceServiceZones", "")], "")
+    };
+    assert_eq!(plan("a1 a1 a1 b1 b1 b1", 119).gist(), "FreshNode");
+    let moves = [("a1 a1 a1 b1 b1 b1", 120), ("a1 a1 a1 a1 b1 b1", 119), ("a1 a1 a1 a1 b1 b1", 120)];
+    assert_eq!(moves.map(|(pods, seconds)| plan(pods, seconds).evictions.len()), [1, 1, 2]);
 }

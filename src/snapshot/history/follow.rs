@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
+use foldhash::HashSet;
 
 use super::{History, Move, Replacement, Sequel};
 use crate::model::{Name, Owner, Phase, Pod, Time};
@@ -155,34 +154,6 @@ impl Move {
     fn find<'a>(&self, objects: &'a Objects, name: &str, uid: &str) -> Option<&'a Pod> {
         match objects.get(Kind::Pod, &Key::new(&Name::new(&self.namespace), name))? {
             Object::Pod(pod) if *pod.uid == *uid => Some(pod),
-            _ => None,
-        }
-    }
-}
-
-impl Objects {
-    /// The pods of these controllers, each with its namespace, from one pass over each namespace.
-    pub(crate) fn replicas_of(
-        &self,
-        controllers: impl Iterator<Item = (Name, Owner)>,
-    ) -> HashMap<(Name, Owner), Vec<&Pod>> {
-        let mut found = HashMap::default();
-        for (namespace, owners) in controllers.into_group_map() {
-            let mut replicas: HashMap<Owner, Vec<&Pod>> = owners.into_iter().map(|own| (own, Vec::new())).collect();
-            for pod in self.pods_in(&namespace) {
-                if let Some(own) = pod.owner.as_deref().and_then(|owner| replicas.get_mut(owner)) {
-                    own.push(pod);
-                }
-            }
-            found.extend(replicas.into_iter().map(|(owner, pods)| ((namespace.clone(), owner), pods)));
-        }
-        found
-    }
-
-    /// How many pods a controller is set to keep, if that is known.
-    pub(crate) fn wanted_replicas(&self, namespace: &Name, owner: &Owner) -> Option<usize> {
-        match self.get(owner.kind.parse().ok()?, &Key::new(namespace, &owner.name))? {
-            Object::Controller(controller) => controller.replicas.map(|replicas| replicas as usize),
             _ => None,
         }
     }
