@@ -67,6 +67,46 @@ fn profiles_or_strategies_replace_the_defaults_and_other_keys_add_to_them() {
 }
 
 #[test]
+fn values_that_relied_on_an_older_charts_defaults_give_a_policy_that_runs() {
+    assert_eq!(strategies("deschedulerPolicy: {evictLocalStoragePods: true, ignorePvcPods: true}"), strategies("{}"));
+    // The default profiles do the opposite, so the program must get to refuse it.
+    let opposite = Rendered::new(&["deschedulerPolicy: {evictLocalStoragePods: false}"]);
+    assert!(opposite.policy().contains("evictLocalStoragePods: false"));
+
+    let bounds = "{thresholds: {cpu: 30}, targetThresholds: {cpu: 70, memory: 70}}";
+    let strategy = format!("{{enabled: true, params: {{nodeResourceUtilizationThresholds: {bounds}}}}}");
+    let partial = format!("deschedulerPolicy: {{strategies: {{LowNodeUtilization: {strategy}}}}}");
+    assert_eq!(strategies(&partial), ["LowNodeUtilization"]);
+}
+
+#[test]
+fn a_template_may_call_the_deschedulers_names() {
+    let values = r#"deschedulerPolicy: {nodeSelector: 'team={{ include "descheduler.namespace" . }}'}"#;
+    assert!(Rendered::new(&[values]).policy().contains("team=ops"));
+}
+
+#[test]
+fn zero_is_a_value_and_an_empty_string_is_none_and_a_quoted_switch_works() {
+    let budget = |fields: &str| format!("{{kind: Deployment, podDisruptionBudget: {{enabled: true, {fields}}}}}");
+    for (values, kind, field, expected) in [
+        ("failedJobsHistoryLimit: ''", "CronJob", "failedJobsHistoryLimit", Value::Null),
+        ("suspend: 'true'", "CronJob", "suspend", json!(true)),
+        ("suspend: 'false'", "CronJob", "suspend", Value::Null),
+        ("{kind: Deployment, replicas: ''}", "Deployment", "replicas", json!(1)),
+        ("{kind: Deployment, replicas: 0}", "Deployment", "replicas", json!(0)),
+        ("{kind: Deployment, replicas: '2', leaderElection: {enabled: 'true'}}", "Deployment", "replicas", json!(2)),
+        (&budget("minAvailable: 0"), "PodDisruptionBudget", "minAvailable", json!(0)),
+        (&budget("minAvailable: null"), "PodDisruptionBudget", "minAvailable", json!(1)),
+        (&budget("maxUnavailable: 0"), "PodDisruptionBudget", "maxUnavailable", json!(0)),
+        (&budget("maxUnavailable: 50%"), "PodDisruptionBudget", "minAvailable", Value::Null),
+    ] {
+        assert_eq!(Rendered::new(&[values]).get(kind, "")["spec"][field], expected, "{values}");
+    }
+    let seconds = Rendered::new(&["{kind: Deployment, deschedulingInterval: 300}"]);
+    assert!(seconds.args().contains(&"--descheduling-interval=300s".to_owned()));
+}
+
+#[test]
 fn the_policy_is_a_template_and_a_change_restarts_the_pod() {
     let [default, own] = ["{}", DESCHEDULER_VALUES].map(|values| Rendered::new(&[values, "kind: Deployment"]));
     assert!(own.policy().contains("rebalancer-drain"));
@@ -115,6 +155,9 @@ fn the_alert_on_silence_allows_for_the_schedules_longest_rest() {
 fn contradictions_fail_at_install() {
     for (values, words) in [
         ("{kind: Deployment, replicas: 2}", "leaderElection.enabled"),
+        ("{kind: Deployment, replicas: 2, leaderElection: {enabled: 'false'}}", "leaderElection.enabled"),
+        ("{kind: Deployment, deschedulingInterval: 0s}", "longer than 0"),
+        ("{kind: Deployment, deschedulingInterval: 1d}", "not a duration"),
         ("kind: Job", "kind"),
         ("dryRun: 'no'", "dryRun"),
         ("activeDeadlineSeconds: 15", "must be over 15"),
@@ -197,6 +240,8 @@ fn probes_and_the_service_follow_what_the_program_serves() {
         assert_eq!(chart.container().pointer(pointer), Some(&json!(9443)), "{pointer}");
     }
     assert_eq!(chart.get("Service", "")["spec"]["ports"][0]["targetPort"], 9443);
+    let tcp = Rendered::new(&["{livenessProbe: {tcpSocket: {port: 10258}}, cmdOptions: {secure-port: 9443}}"]);
+    assert_eq!(tcp.container()["livenessProbe"]["tcpSocket"]["port"], 9443);
     for silent in ["dryRun: true", "{kind: Deployment, cmdOptions: {secure-port: 0}}"] {
         assert!(Rendered::new(&[silent]).container()["livenessProbe"].is_null(), "{silent}");
     }
