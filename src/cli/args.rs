@@ -82,10 +82,10 @@ pub(super) struct Snapshot {
 pub(super) struct Plan {
     #[command(flatten)]
     pub planning: Planning,
-    /// Plan on a file from `rebalancer snapshot`, or from `kubectl get -o json|yaml`
+    /// Read the cluster from a file of `rebalancer snapshot`, or of `kubectl get -o json|yaml`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["demo", "kubeconfig", "context"])]
     pub snapshot: Option<PathBuf>,
-    /// Plan on a small built-in cluster
+    /// Use a small built-in cluster
     #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
     pub demo: bool,
     #[command(flatten)]

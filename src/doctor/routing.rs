@@ -74,7 +74,7 @@ pub(super) fn check(exam: &mut Exam<'_>) -> Vec<Verdict> {
         } else if service.node_local {
             own.push(unused(service, "its traffic policy is Local, which kube-proxy puts first"));
         } else {
-            exam.findings.extend(uneven(snapshot, service, routing, pods, expected));
+            exam.findings.extend(uneven(exam, service, routing, pods, expected));
         }
         causes.extend(own.iter().map(|finding| finding.id).dedup());
         exam.findings.extend(own);

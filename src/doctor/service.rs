@@ -3,12 +3,13 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::census;
 use super::finding::{Finding, Id, Object, Severity, fix, names};
+use super::{Exam, census};
 use crate::model::{Routing, Service, ZONE, quantity};
 use crate::snapshot::{NodeId, PodId, ServiceSpread, Snapshot};
 use crate::text::some_of;
 
+const STRATEGY: &str = "BalanceServiceZones";
 const MODE: &str = "service.kubernetes.io/topology-mode";
 const OLDER_MODE: &str = "service.kubernetes.io/topology-aware-hints";
 /// From this many endpoints for each zone, rounding the minimums up cannot outweigh the 20 % of slack.
@@ -105,7 +106,8 @@ pub(super) fn too_few(snapshot: &Snapshot, service: &Service, endpoints: u32, co
         // A Service that is scaled to zero has no traffic to keep in its zone.
         severity: if endpoints == 0 { Severity::Info } else { Severity::Warning },
         summary: format!(
-            "Hints are off, because it has too few ready endpoints for the zones' CPU ratios: it has {endpoints}, and they need {}.{}",
+            "Hints are off, because of too few ready endpoints for the zones' CPU ratios. It has {endpoints}, and at that count the zones' minimums add up to {}: {}.{}",
+            minimums.iter().map(|(_, least)| least).sum::<u32>(),
             some_of(needs, MOST_SUGGESTED_COUNTS),
             census::left_out(snapshot),
         ),
@@ -190,12 +192,13 @@ pub(super) fn stale(service: &Service, routing: Routing, expected: bool, slices:
 }
 
 pub(super) fn uneven(
-    snapshot: &Snapshot,
+    exam: &Exam<'_>,
     service: &Service,
     routing: Routing,
     pods: &[PodId],
     is_on: bool,
 ) -> Option<Finding> {
+    let Exam { snapshot, config, .. } = *exam;
     let counted = pods.iter().filter(|&&pod| ServiceSpread::counts(snapshot, service, snapshot.pod(pod)));
     let placed = || counted.clone().filter_map(|&pod| Some((snapshot.pod(pod), snapshot.node_of(pod)?)));
     let spread = ServiceSpread::new(snapshot.census(), routing, placed().map(|(_, node)| node))?;
@@ -209,12 +212,20 @@ pub(super) fn uneven(
             "A zone's pods take all of its traffic, and that of a zone without any goes to the others"
         }
     };
+    let mut steps = config.steps.iter().filter(|step| step.name == STRATEGY).peekable();
+    let fix = if steps.peek().is_none() {
+        format!("Enable the strategy {STRATEGY} under plugins.balance.enabled.")
+    } else if steps.any(|step| placed().any(|(pod, _)| step.strategy.selects(pod))) {
+        format!("{STRATEGY} is enabled, and `rebalancer plan` shows the move, or what holds it back.")
+    } else {
+        format!("Widen the namespaces and labelSelector of {STRATEGY}, which leave these pods out.")
+    };
     Some(Finding {
         id: Id::ServiceZonesUneven,
         severity: if is_short && is_on { Severity::Warning } else { Severity::Info },
         summary: format!("Its pods lie {}. {effect}.", spread.describe()),
         objects: vec![object(service)],
         figures: json!({"zones": zones.collect_vec()}).into(),
-        fix: "Enable the strategy BalanceServiceZones under plugins.balance.enabled.".to_owned(),
+        fix,
     })
 }

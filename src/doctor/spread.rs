@@ -224,7 +224,7 @@ impl Case<'_> {
                 );
                 let fix = match holds.iter().filter_map(Hold::setting).join("; and ") {
                     settings if settings.is_empty() => "Move the pods by hand.".to_owned(),
-                    settings => format!("If they may move, change {settings}."),
+                    settings => format!("If they may move, the setting is {settings}."),
                 };
                 (Id::SpreadPodsProtected, Severity::Warning, why, fix)
             }

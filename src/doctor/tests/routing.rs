@@ -30,8 +30,13 @@ fn a_master_and_two_workers_have_hints_with_an_even_count() {
 #[test]
 fn too_few_endpoints_come_with_the_counts_that_work() {
     let report = hinted("m1 a1 b1 c1", "a1 a1 b1 c1").labelled("m1", MASTER).examined();
-    let texts =
-        ["it has 4", "2 for a (4 CPUs)", "left out of the count: m1", "Scale it to 6", "3, 6, 7, 9, 10, 12 or more"];
+    let texts = [
+        "It has 4",
+        "add up to 6: 2 for a (4 CPUs)",
+        "left out of the count: m1",
+        "Scale it to 6",
+        "3, 6, 7, 9, 10, 12 or more",
+    ];
     assert_eq!(report.says(Id::HintsTooFewEndpoints, &texts).severity, Severity::Warning);
     assert_eq!(hinted("a1 b1", "").examined().says(Id::HintsTooFewEndpoints, &[]).severity, Severity::Info);
 }
@@ -101,4 +106,13 @@ fn a_distribution_needs_no_count_but_an_even_spread() {
         Severity::Warning
     );
     assert_eq!(report(&("a1 b1 c1 ".repeat(9) + "a1 a1")).says(Id::ServiceZonesUneven, &[]).severity, Severity::Info);
+}
+
+#[test]
+fn the_fix_for_uneven_zones_follows_the_policy() {
+    let world = World::new("a1 b1").app("web", "a1 a1", "").service("web", EVEN);
+    world.examined().says(Id::ServiceZonesUneven, &["Enable the strategy"]);
+    for (args, fix) in [("", "is enabled"), ("namespaces: {exclude: [shop]}", "leave these pods out")] {
+        world.examined_under(&[("BalanceServiceZones", args)], "").says(Id::ServiceZonesUneven, &[fix]);
+    }
 }
