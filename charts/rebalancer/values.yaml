@@ -173,7 +173,7 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
-    memory: 256Mi
+    memory: 512Mi
 
 podSecurityContext:
   seccompProfile:
