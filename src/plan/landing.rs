@@ -18,6 +18,8 @@ use crate::snapshot::{NodeId, PodId, Snapshot};
 const MOST_NAMED_LANDINGS: usize = 5;
 /// How many nodes below the top score are judged at first. Each batch costs a few passes over all nodes.
 const FIRST_BATCH: usize = 32;
+/// In a full cluster every victim is held, and pricing each one's refused nodes for a message would cost pods × nodes.
+const MOST_PRICED_REFUSALS: usize = 100;
 
 /// One strategy's wish to move one pod.
 #[derive(Clone, Copy)]
@@ -223,12 +225,18 @@ impl<'a> Judge<'a> {
         let mut winners = FixedBitSet::with_capacity(passed.len());
         known(top..i64::MAX).for_each(|node| winners.insert(node));
         let (mut judged_down_to, mut batch) = (top, FIRST_BATCH);
-        while at_random(&winners) < needed || walks.odds_of_meeting(&winners, passed, sample) < needed {
+        let suffice = |winners: &FixedBitSet| {
+            at_random(winners) >= needed && walks.odds_of_meeting(winners, passed, sample) >= needed
+        };
+        while !suffice(&winners) {
             let Some(next) = self.forecast.score_of_next(batch, judged_down_to) else { break };
             let bad = scoring(next..judged_down_to).filter(|&&(node, _)| self.objection(node).is_some());
             let best_bad = bad.map(|&(_, score)| score).max();
             known(best_bad.map_or(next, |score| score + 1)..judged_down_to).for_each(|node| winners.insert(node));
             if best_bad.is_some() {
+                if suffice(&winners) {
+                    break;
+                }
                 let is_good = |node: NodeId| is_known(&node) && self.objection(node).is_none();
                 let odds = at_random(&winners).min(walks.odds_of_a_good_winner(feasible, sample, is_good));
                 return hold_if(odds < needed, || Hold::LowOdds(odds));
@@ -243,16 +251,25 @@ impl<'a> Judge<'a> {
         match objection {
             Objection::Doomed => Hold::DoomedLanding(node),
             Objection::WorseFor(step) => Hold::Conflict { node, strategy: step.name.clone() },
-            Objection::NoBetter => {
-                let better =
-                    self.snapshot.nodes().filter(|&(id, _)| self.is_better(id)).map(|(id, _)| id.index()).collect();
-                let alternatives = match self.census(better, "that the scheduler does not clearly prefer") {
-                    census if census.is_empty() => "no node is better".to_owned(),
-                    census => format!("better nodes: {census}"),
-                };
-                Hold::NoImprovement { node, alternatives }
-            }
+            Objection::NoBetter => Hold::NoImprovement { node, alternatives: self.alternatives() },
         }
+    }
+
+    /// What keeps the replacement off the nodes where it would be better off.
+    fn alternatives(&self) -> String {
+        let (all, passed) = (self.snapshot.all_nodes(), self.forecast.verdicts.passed());
+        let better = |nodes: &FixedBitSet| {
+            let better = nodes.ones().filter(|&node| self.is_better(NodeId::at(node))).collect();
+            let census = self.census(better, "that the scheduler does not clearly prefer");
+            (!census.is_empty()).then(|| format!("better nodes: {census}"))
+        };
+        if all.difference_count(passed) <= MOST_PRICED_REFUSALS {
+            return better(&all).unwrap_or_else(|| "no node is better".to_owned());
+        }
+        let mut refused = all;
+        refused.difference_with(passed);
+        let feasible = better(passed).unwrap_or_else(|| "no feasible node is better".to_owned());
+        format!("{feasible}; refused: {}", self.census(refused, ""))
     }
 
     fn no_landing(&self) -> Hold {

@@ -182,3 +182,15 @@ fn where_the_scheduler_samples_a_move_needs_enough_good_nodes() {
     assert_eq!([gist(&[0, 50, 100, 150], ""), gist(&[0, 60, 120], "minLandingOdds: 0.85")], ["moves", "moves"]);
     assert!(gist(&[0, 1, 2, 3, 4, 5, 6, 7], "").ends_with("are 53 %"));
 }
+
+#[test]
+fn in_a_large_full_cluster_a_hold_counts_every_refused_node() {
+    let detail = |full: usize| {
+        let names = (0..full).map(|index| format!("b{index}")).collect_vec();
+        let world = World::new(&format!("a1 {}", names.join(" "))).app("web", "a1 a1", "");
+        let world = names.iter().fold(world, |world, name| world.patch(name, "status: {allocatable: {pods: 0}}"));
+        world.plan(&[(crate::testing::DUPLICATES, "")], "").held[0].detail.clone()
+    };
+    assert!(detail(100).contains("better nodes: 100 with too many pods"), "{}", detail(100));
+    assert!(detail(101).contains("no feasible node is better; refused: 101 with too many pods"), "{}", detail(101));
+}
