@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use http::StatusCode;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cluster::{Cluster, Reply};
 use super::edit::Edit;
 use super::editor;
 use super::events::{self, Events, Notice, REPORTER};
+use super::json::items;
 use super::news::News;
 use super::ownership::is_released_by;
 use crate::cluster::history::Period;
@@ -95,6 +96,23 @@ impl Api {
     pub(crate) async fn flush_events(&self) {
         self.events.flush().await;
     }
+
+    /// The version that the pod must still have, if the eviction rests on more than which pod it is.
+    async fn version_to_evict(&self, eviction: &Move) -> Result<Option<Value>, Reply> {
+        let Move { victim, method, .. } = eviction;
+        if *method != Method::Surge && !may_become_ready(eviction) {
+            return Ok(None);
+        }
+        let current = confirm::whole(&self.client(), Kind::Pod, &Key::new(&victim.namespace, &victim.name)).await;
+        let current = current.map_err(|error| Reply::Lost(error.to_string()))?.ok_or(Reply::Gone)?;
+        let annotation = victim.marks.release.as_deref().unwrap_or_default();
+        match method {
+            // If another run puts the pod back meanwhile, its ReplicaSet may delete the replacement.
+            Method::Surge if !is_released_by(&current["metadata"], annotation) => Err(Reply::Gone),
+            Method::Evict if is_ready(&current) => Err(Reply::Changed),
+            _ => Ok(Some(current["metadata"]["resourceVersion"].clone())),
+        }
+    }
 }
 
 impl Cluster for Api {
@@ -136,27 +154,36 @@ impl Cluster for Api {
             "metadata": { "namespace": namespace, "name": pod, "annotations": annotations },
             "deleteOptions": { "preconditions": { "uid": eviction.victim.uid }, "gracePeriodSeconds": grace_seconds },
         });
-        if eviction.method == Method::Surge {
-            let annotation = eviction.victim.marks.release.as_deref().unwrap_or_default();
-            // If another run puts the pod back meanwhile, its ReplicaSet may delete the replacement.
-            let current =
-                match confirm::whole(&self.client(), Kind::Pod, &Key::new(&eviction.victim.namespace, pod)).await {
-                    Ok(Some(current)) if is_released_by(&current["metadata"], annotation) => current,
-                    Ok(_) => return Reply::Gone,
-                    Err(error) => return Reply::Lost(error.to_string()),
-                };
-            body["deleteOptions"]["preconditions"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+        match self.version_to_evict(eviction).await {
+            Ok(Some(version)) => body["deleteOptions"]["preconditions"]["resourceVersion"] = version,
+            Ok(None) => {}
+            Err(reply) => return reply,
         }
         let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", path_segment(namespace), path_segment(pod));
         match self.client().post_at_once(&path, &body).await {
             Ok(response) if eviction.method == Method::Migrate && starts_migration(&response) => Reply::Migrating,
-            Ok(response) => classify(&response).unwrap_or_else(|| {
-                let action = format!("evict pods in {namespace}");
-                Reply::Forbidden(self.client().refusal(&response, &action, EVICTION_RULE.to_owned()).to_string())
-            }),
+            Ok(response) => match classify(&response) {
+                Some(Reply::Gone) if response.status == StatusCode::CONFLICT && may_become_ready(eviction) => {
+                    Reply::Changed
+                }
+                Some(reply) => reply,
+                None => {
+                    let action = format!("evict pods in {namespace}");
+                    Reply::Forbidden(self.client().refusal(&response, &action, EVICTION_RULE.to_owned()).to_string())
+                }
+            },
             Err(error) => Reply::Lost(error.to_string()),
         }
     }
+}
+
+/// Whether the eviction was taken to cost no ready replica, which can change at any moment.
+fn may_become_ready(Move { victim, method, .. }: &Move) -> bool {
+    *method == Method::Evict && victim.node.is_some() && victim.is_live() && !victim.is_ready()
+}
+
+fn is_ready(pod: &Value) -> bool {
+    items(&pod["status"]["conditions"]).any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 /// KubeVirt's webhook refuses the eviction in order to carry it out itself. It has other refusals, and puts more text

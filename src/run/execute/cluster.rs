@@ -10,6 +10,9 @@ use crate::cluster::snapshot::{Key, Kind, Objects};
 use crate::planning::plan::Move;
 use crate::source::api::confirm::Query;
 
+/// How long the watch gets to show a change that a reply has told of.
+const PAUSE_AFTER_A_CHANGE: Duration = Duration::from_secs(1);
+
 pub(crate) trait Cluster {
     /// `None` while the data is out of date.
     fn objects(&self) -> Option<Objects>;
@@ -22,7 +25,7 @@ pub(crate) trait Cluster {
     async fn missing_permission(&self, kind: Kind, namespace: &str) -> Option<String>;
     async fn creation_failure(&self, replica_set: &Key) -> Option<String>;
     async fn edit(&self, edit: &Edit) -> Reply;
-    /// A surged pod is evicted only while it is released.
+    /// A surged pod is evicted only while it is released, and one that was not ready only while it is not.
     async fn evict(&self, eviction: &Move, grace_seconds: Option<u32>) -> Reply;
 }
 
@@ -34,6 +37,8 @@ pub(crate) enum Reply {
     Migrating,
     /// The pod was deleted, replaced under its name, or changed so that the request no longer applies.
     Gone,
+    /// The pod was to be evicted because it was not ready, and that may no longer be so.
+    Changed,
     Budget {
         detail: String,
         retry_after: Option<Duration>,
@@ -51,7 +56,7 @@ impl Reply {
             Self::Accepted => Status::Evicted,
             Self::Migrating => Status::Background,
             Self::Gone => Status::Skipped,
-            Self::Budget { .. } | Self::Throttled(_) => Status::Deferred,
+            Self::Changed | Self::Budget { .. } | Self::Throttled(_) => Status::Deferred,
             Self::Denied(_) => Status::Denied,
             Self::Forbidden(_) => Status::Forbidden,
             Self::Lost(_) => Status::Failed,
@@ -62,6 +67,7 @@ impl Reply {
         match *self {
             Self::Budget { retry_after, .. } => retry_after,
             Self::Throttled(pause) => Some(pause),
+            Self::Changed => Some(PAUSE_AFTER_A_CHANGE),
             _ => None,
         }
     }
@@ -72,6 +78,7 @@ impl fmt::Display for Reply {
         match self {
             Self::Accepted | Self::Migrating => write!(f, "it was accepted"),
             Self::Gone => write!(f, "it has changed or is gone"),
+            Self::Changed => write!(f, "it changed just before its eviction, and may be ready by now"),
             Self::Budget { detail, .. } => write!(f, "its disruption budget refused: {detail}"),
             Self::Throttled(_) => write!(f, "the API server is throttling requests"),
             Self::Denied(detail) | Self::Forbidden(detail) | Self::Lost(detail) => write!(f, "{detail}"),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use serde_json::json;
 
 use super::{Scene, once};
 use crate::harness::{Call, Fault, NAMESPACE, Rebalancer, Workload, until};
@@ -97,4 +98,27 @@ fn a_pod_that_has_taken_the_victims_name_is_not_evicted() {
     scene.once().run().exits(0).reports("already gone");
 
     scene.assert_next_run_recovers();
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_only_replica_that_becomes_ready_just_before_its_eviction_stays() {
+    let scene = Scene::with(Workload::deployment("web", &["old"]));
+    let api = scene.cluster.control_plane.api.clone();
+    let status = format!("/api/v1/namespaces/{NAMESPACE}/pods/{}/status", scene.cluster.kubelets.pods("web")[0].name);
+    let set_ready = move |ready: &str| {
+        api.patch(&status, &json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}));
+    };
+    set_ready("False");
+    scene.cluster.taint("old");
+    scene.proxy.inject(move |call| {
+        if call.is_eviction() {
+            set_ready("True");
+        }
+        None
+    });
+
+    Rebalancer::once(&format!("{TAINTS}allowDowntime: false\n")).user(&scene.proxy.user).run().exits(0);
+
+    assert_eq!((scene.proxy.calls(Call::is_eviction).len(), scene.evicted()), (1, 0));
 }

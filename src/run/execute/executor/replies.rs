@@ -103,7 +103,7 @@ impl Executor {
                 self.moves.all[index].state = MoveState::Unanswered { since: Instant::now() };
                 return self.confirmations.revoke(&planned);
             }
-            Reply::Budget { .. } | Reply::Throttled(_) => {
+            Reply::Changed | Reply::Budget { .. } | Reply::Throttled(_) => {
                 // So that it does not count as one of the moves that have spent the budget.
                 self.moves.all[index].wait(Duration::ZERO, None);
                 let is_ours_to_blame = Pacing::of(&self.moves.all).charges_budget_of(&planned);
