@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::reporter::{Reporter, log_replacement};
 use super::signal::stop_on_signal;
@@ -16,7 +16,6 @@ use crate::source::api::history_store::Store;
 use crate::source::api::{self, Cache, Client};
 use crate::source::clock;
 
-const PAUSE_WHILE_STALE: Duration = Duration::from_millis(100);
 /// A run that was told to stop must not hang on its history.
 const LAST_SAVE_TIME: Duration = Duration::from_secs(5);
 
@@ -48,10 +47,10 @@ pub(crate) async fn run(client: Client, policy: &Policy, file: &PlanFile, deadli
     let mut history = Store::new(&client, memory.clone(), true);
     let reading = async {
         // First, because reading the history may create it.
-        check_cluster(&file.cluster, &view(&mut driver, policy).await)?;
+        check_cluster(&file.cluster, &driver.await_objects(config).await)?;
         history.refresh(Duration::ZERO).await;
         api.measure(usage, &memory).await;
-        Ok::<_, Error>(view(&mut driver, policy).await)
+        Ok::<_, Error>(driver.await_objects(config).await)
     };
     let objects = stop.run_until_cancelled(reading).await.ok_or(Error::Stopped)??;
     let Restored { plan, skipped } = file.restore(&Snapshot::new(objects, clock::now()), config);
@@ -78,15 +77,6 @@ pub(crate) fn judge(report: &Report) -> Result<(), Error> {
     match report.results.iter().flatten().filter(|attempt| !is_settled(attempt)).count() {
         0 => Ok(()),
         left => Err(Error::Unfinished(left)),
-    }
-}
-
-async fn view(driver: &mut Driver<'_, Api>, policy: &Policy) -> Objects {
-    loop {
-        if let Some(objects) = driver.objects_for_a_plan(&policy.config) {
-            return objects;
-        }
-        sleep(PAUSE_WHILE_STALE).await;
     }
 }
 

@@ -144,13 +144,8 @@ impl Drain<'_> {
     }
 
     async fn view(&mut self) -> Result<Objects, Error> {
-        loop {
-            self.check_stop()?;
-            if let Some(objects) = self.driver.objects_for_a_plan(&self.policy.config) {
-                return Ok(objects);
-            }
-            sleep(PAUSE_BETWEEN_CYCLES).await;
-        }
+        let objects = self.stop.run_until_cancelled(self.driver.await_objects(&self.policy.config)).await;
+        objects.ok_or_else(|| Error::Stopped(self.waiting.clone()))
     }
 
     fn check_stop(&self) -> Result<(), Error> {

@@ -55,6 +55,16 @@ impl<'a, C: Cluster> Driver<'a, C> {
         self.executor.objects_for_a_plan(self.view(config))
     }
 
+    /// The same, as soon as the data is up to date.
+    pub(crate) async fn await_objects(&mut self, config: &Config) -> Objects {
+        loop {
+            if let Some(objects) = self.objects_for_a_plan(config) {
+                return objects;
+            }
+            sleep(STEP_TIME).await;
+        }
+    }
+
     /// Submits the plan, and waits until the executor is idle, or until a newer plan is wanted.
     pub(crate) async fn carry_out(
         &mut self,
