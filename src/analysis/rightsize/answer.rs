@@ -92,12 +92,16 @@ impl Advice {
             [("add", self.added_nodes()), ("drain", self.drain.len())].into_iter().filter(|&(_, count)| count > 0);
         let steps = steps.map(|(verb, count)| format!("{verb} {}", counted(count, "node"))).join(" and ");
         let percent = 100.0 * self.saving / self.current.cost().max(f64::MIN_POSITIVE);
-        match self.saving {
+        let advice = match self.saving {
             _ if steps.is_empty() => "No cheaper mix of nodes was found.".to_owned(),
             saving if saving >= 0.0 => format!("To save {}, which is {percent:.0} %, {steps}.", self.amount(saving)),
             saving => {
                 format!("The pending pods or the headroom need more: {steps}, for {} more.", self.amount(-saving))
             }
+        };
+        match self.check.as_ref().and_then(|check| check.drain_finishes) {
+            Some(Likelihood::No) => format!("{advice} As things are, rebalancer drain would not empty those."),
+            _ => advice,
         }
     }
 }

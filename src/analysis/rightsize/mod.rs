@@ -55,6 +55,7 @@ pub(crate) fn rightsize(
     advice.notes.extend([snapshot.objects.missing_pods.clone(), snapshot.missing_nodes()].into_iter().flatten());
     drop(choice);
     check(&mut advice, snapshot, config, catalogue.types)?;
+    advice.answer = advice.sentence();
     Ok(advice)
 }
 
@@ -112,7 +113,7 @@ fn describe(catalogue: &Catalogue<'_>, stock: &Stock, choice: &Choice<'_>, mix: 
     let left_out =
         left_out.map(|pods| format!("No node on offer would take these Pending pods, which are left out: {pods}."));
     let caveat = "Requests count, as they are now. Autoscalers, quotas and the sizes of node groups are not known.";
-    let mut advice = Advice {
+    Advice {
         format_version: answer::FORMAT_VERSION,
         answer: String::new(),
         max_utilization: 0.0,
@@ -129,9 +130,7 @@ fn describe(catalogue: &Catalogue<'_>, stock: &Stock, choice: &Choice<'_>, mix: 
         notes: [left_out, catalogue.unknown_zones(), Some(caveat.to_owned())].into_iter().flatten().collect(),
         loads,
         load_changes: Vec::new(),
-    };
-    advice.answer = advice.sentence();
-    advice
+    }
 }
 
 fn check(advice: &mut Advice, snapshot: &Snapshot, mut config: Config, types: Vec<NodeType>) -> Result<(), BadRequest> {

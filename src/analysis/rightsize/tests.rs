@@ -36,6 +36,12 @@ fn web(patch: &str) -> World {
 }
 
 #[test]
+fn the_answer_says_if_the_drain_would_not_begin() {
+    let advice = advice(&web("spec: {volumes: [{name: data, emptyDir: {}}]}"), "");
+    assert!(advice.answer.ends_with("drain 3 nodes. As things are, rebalancer drain would not empty those."));
+}
+
+#[test]
 fn it_names_the_nodes_to_add_and_to_drain_the_saving_and_the_bound() {
     let advice = advice(&web(""), "");
     assert_eq!(
