@@ -39,7 +39,7 @@ struct Args {
     /// Also time the command `snapshot`
     #[arg(long)]
     snapshot: bool,
-    /// Time the eviction guard of this build, with the first policy, and no dry run
+    /// Last, time the eviction guard of this build, with the first policy
     #[arg(long)]
     guard: bool,
     /// The figures are medians of this many
@@ -75,9 +75,6 @@ fn main() {
     let user = plane.user_with_token("admin");
     let kubeconfig = format!("--kubeconfig={}", user.kubeconfig().display());
     println!("{} nodes and {pods} pods, at {kubeconfig}", args.nodes);
-    if args.guard {
-        return guard::measure(&plane, &std::fs::read_to_string(&args.policy[0]).unwrap());
-    }
 
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let dry_runs = args.policy.iter().map(|policy| {
@@ -109,6 +106,9 @@ fn main() {
     }
     if args.reaction {
         reaction::measure(&plane);
+    }
+    if args.guard {
+        guard::measure(&plane, &std::fs::read_to_string(&args.policy[0]).unwrap());
     }
     if args.wait {
         println!("\nPress Enter to end the cluster.");
