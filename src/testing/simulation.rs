@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{NOW, World};
 use crate::cluster::leftovers::Release;
-use crate::cluster::model::{Effect, Name, Pod, Taint, Time};
+use crate::cluster::model::{Effect, Name, Pod, STEER_TAINT, Taint, Time};
 use crate::cluster::snapshot::{Key, Kind, Object, Objects, Snapshot};
 use crate::planning::plan::{Method, Move};
 use crate::planning::scheduler::{Profiles, Scheduler};
@@ -302,8 +302,15 @@ fn change_pod(objects: &mut Objects, key: &Key, change: impl FnOnce(&mut Pod)) {
 }
 
 fn bind_pending(objects: &mut Objects) {
-    let (snapshot, profiles) = (Snapshot::new(objects.clone(), NOW), Profiles::default());
-    let scheduler = Scheduler::new(&snapshot, &profiles);
+    if objects.pods().all(|pod| pod.node.is_some()) {
+        return;
+    }
+    let snapshot = Snapshot::new(objects.clone(), NOW);
+    let profiles = Profiles::default();
+    let mut scheduler = Scheduler::new(&snapshot, &profiles);
+    let steered = snapshot.nodes().filter(|(_, node)| node.has_own_taint(STEER_TAINT));
+    scheduler.steer(steered.map(|(node, _)| node.index()).collect());
+    scheduler.expect_pending_pods();
     for (id, pod) in snapshot.pods().filter(|(_, pod)| pod.node.is_none()) {
         let node = scheduler.layout().node_of(id).map(|node| snapshot.node(node).name.clone());
         change_pod(objects, &Key::new(&pod.namespace, &pod.name), |pod| pod.node = node);

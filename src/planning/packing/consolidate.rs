@@ -33,6 +33,8 @@ const PARTS_OF_A_BIN: f64 = 32.0;
 const EASY_PARTS: f64 = 2.0;
 /// For how many offers of its cost an emptied bin is tried.
 const MOST_SWAPS: usize = 3;
+/// Where the places are loose, other bins are kept only if each further move saves this part of what an item costs.
+const SHARE_SAVED_BY_A_MOVE: f64 = 1.0 / 3.0;
 
 /// Each item that moves, with its new bin. There are none unless the cost falls.
 pub(crate) fn consolidate(problem: &Problem) -> Vec<(usize, usize)> {
@@ -58,11 +60,14 @@ pub(crate) fn consolidate(problem: &Problem) -> Vec<(usize, usize)> {
             order.retain(|bin| !reopened.contains(bin));
         }
     }
-    // An empty bin that exists is taken into use only where that saves something at once, which takes an exchange.
-    let fresh = Search::new(problem).emptied.into_iter().rev().filter(|_| !problem.offers.is_clear());
-    let choice = fresh.chain(orders[0].iter().copied()).collect_vec();
+    // With exact places, an empty bin that exists is taken into use only where that saves something at once, which
+    // takes an exchange.
+    let may_open = !problem.offers.is_clear() || problem.is_loose;
+    let is_usable = |bin: &usize| may_open && search.capacities[*bin].iter().any(|&amount| amount > 0);
+    let fresh = Search::new(problem).emptied.into_iter().rev().filter(is_usable).collect_vec();
+    steps = if fresh.is_empty() { steps } else { 0 };
+    let choice = fresh.into_iter().chain(orders[0].iter().copied()).collect_vec();
     let cover = Cover::new(problem);
-    steps = if problem.offers.is_clear() { steps } else { 0 };
     for bins in MANNERS.into_iter().map(|manner| cover.choose(&choice, &FixedBitSet::new(), manner)).unique() {
         if steps >= STEPS_FOR_STARTS {
             break;
@@ -70,7 +75,7 @@ pub(crate) fn consolidate(problem: &Problem) -> Vec<(usize, usize)> {
         let mut other = Search::new(problem);
         other.start_with(&bins);
         steps += other.refill.steps;
-        if other.cost() < search.cost() {
+        if search.is_worth(other.cost() - search.cost(), other.moves() - search.moves()) {
             search = other;
         }
     }
@@ -104,6 +109,7 @@ struct Search<'p> {
     /// The bins that are not pinned, by whether they stay in use.
     kept: Vec<usize>,
     emptied: Vec<usize>,
+    price_of_a_move: f64,
 }
 
 impl<'p> Search<'p> {
@@ -117,11 +123,24 @@ impl<'p> Search<'p> {
         let kept = open.iter().copied().filter(|&bin| !problem.bins[bin].is_pinned).collect();
         let mut refill = Refill::new(problem);
         refill.open = open;
-        Self { problem, refill, residents, capacities, slack, kept, emptied }
+        let mut search = Self { problem, refill, residents, capacities, slack, kept, emptied, price_of_a_move: 0.0 };
+        if problem.is_loose {
+            search.price_of_a_move = SHARE_SAVED_BY_A_MOVE * search.cost() as f64 / problem.items.len().max(1) as f64;
+        }
+        search
     }
 
     fn cost(&self) -> i64 {
         self.kept.iter().map(|&bin| self.problem.bins[bin].cost).sum()
+    }
+
+    fn moves(&self) -> i64 {
+        self.emptied.iter().map(|&bin| self.residents[bin].len() as i64).sum()
+    }
+
+    /// Whether such a change of the cost pays for so many further moves.
+    fn is_worth(&self, cost: i64, moves: i64) -> bool {
+        cost < 0 && moves as f64 * self.price_of_a_move < -cost as f64
     }
 
     /// By bin, the share of all items that it could hold if they were evenly mixed. A resource that it has to spare
@@ -220,7 +239,10 @@ impl<'p> Search<'p> {
         let takes_it = |&bin: &usize| {
             placed.allowed.contains(bin) && placement.has_room(item, bin) && placement.keeps_rules(item, bin)
         };
-        let offers = self.emptied.iter().copied().filter(|&bin| self.problem.offers.contains(bin)).filter(takes_it);
+        let is_on_offer = |&bin: &usize| {
+            self.problem.offers.contains(bin) || (self.problem.is_loose && self.residents[bin].is_empty())
+        };
+        let offers = self.emptied.iter().copied().filter(is_on_offer).filter(takes_it);
         let waiting = self.refill.weigh_waiting();
         let price =
             |bin: usize| self.problem.bins[bin].cost as f64 / self.refill.weigh(&self.capacities[bin]).min(waiting);
@@ -269,7 +291,8 @@ impl<'p> Search<'p> {
                 draw(&mut self.refill.random, &self.emptied, 0, &mut reopened);
                 draw(&mut self.refill.random, &self.kept, 1, &mut closed);
                 let (cost, moves) = self.change(&reopened, &closed);
-                if (cost < 0 || (cost == 0 && moves < 0 && !saves_cost)) && self.has_slack_for(&reopened, &closed) {
+                let is_better = self.is_worth(cost, moves) || (cost == 0 && moves < 0 && !saves_cost);
+                if is_better && self.has_slack_for(&reopened, &closed) {
                     let tried = tries.entry((reopened.clone(), closed.clone())).or_default();
                     *tried = tried.saturating_add(1);
                     if *tried <= MOST_TRIES && self.exchange(&reopened, &closed, PUSHES_IN_AN_EXCHANGE) {

@@ -62,8 +62,6 @@ pub(super) struct Candidate<'a> {
     pub empties: bool,
     /// The nodes that would be too full if replacements that have no node yet came too.
     pub contested: Option<&'a FixedBitSet>,
-    /// If the move needs any taints, these nodes get one too, because the next moves would need that.
-    pub held_back: Option<&'a FixedBitSet>,
     /// For a move that packs.
     pub guard: Option<Guard<'a>>,
     /// A move that a plan has shown as a surge stays one, although the need may seem to have passed.
@@ -81,7 +79,6 @@ impl<'a> Candidate<'a> {
             must_lower_cost: false,
             avoided: None,
             contested: None,
-            held_back: None,
             empties: false,
             guard: None,
             is_planned_surge: false,

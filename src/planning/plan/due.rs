@@ -3,11 +3,12 @@
 use std::cell::{Cell, OnceCell};
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::command::{Method, Move};
 use super::context::Candidate;
 use super::resilience::Guard;
-use crate::cluster::model::Time;
+use crate::cluster::model::{Name, Time};
 use crate::cluster::snapshot::{NodeId, PodId, Snapshot};
 
 pub(super) struct Due<'a> {
@@ -15,6 +16,8 @@ pub(super) struct Due<'a> {
     pub moves: HashMap<PodId, (usize, &'a Move)>,
     /// They are not checked, but keep their places on the nodes.
     pub postponed: Vec<(PodId, &'a Move)>,
+    /// Of both sorts.
+    surges_by_node: std::collections::HashMap<&'a Name, Vec<&'a Move>>,
     pub planned_at: Time,
     /// How many searched commands have a move that is accepted or waits for its landing.
     pub active_commands: Cell<usize>,
@@ -34,7 +37,10 @@ impl<'a> Due<'a> {
         let due: HashMap<&str, _> = due.enumerate().map(|(place, due)| (&*due.victim.uid, (place, due))).collect();
         let later: HashMap<&str, &Move> = postponed.iter().map(|&later| (&*later.victim.uid, later)).collect();
         let staying = snapshot.pods().filter(|&(pod, _)| snapshot.stays(pod));
+        let all = due.values().map(|&(_, planned)| planned).chain(postponed.iter().copied());
+        let surges = all.filter(|planned| planned.method == Method::Surge);
         Self {
+            surges_by_node: surges.into_group_map_by(|surge| &surge.subject.node),
             moves: snapshot.pods().filter_map(|(id, pod)| Some((id, *due.get(&*pod.uid)?))).collect(),
             postponed: staying.filter_map(|(id, pod)| Some((id, *later.get(&*pod.uid)?))).collect(),
             planned_at,
@@ -46,6 +52,12 @@ impl<'a> Due<'a> {
 
     pub(super) fn get(&self, pod: PodId) -> Option<&'a Move> {
         self.moves.get(&pod).map(|&(_, planned)| planned)
+    }
+
+    /// Whether the pod's move is a plain eviction, and its command has a surge that has not begun.
+    pub(super) fn awaits_a_surge(&self, pod: PodId) -> bool {
+        let Some(eviction) = self.get(pod).filter(|planned| planned.method != Method::Surge) else { return false };
+        self.surges_by_node.get(&eviction.subject.node).into_iter().flatten().any(|surge| surge.terms == eviction.terms)
     }
 
     /// Gives the candidate the method and the floors of its planned move.

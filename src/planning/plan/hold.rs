@@ -54,6 +54,7 @@ pub(crate) enum Hold {
     NodeRefilled,
     RoomLost,
     Contested,
+    SurgeFirst,
     OutsideWindow,
     Paused(Pause),
     NodeNotReady,

@@ -108,7 +108,7 @@ impl Planner<'_> {
         let mut packing = rules.map(|(rules, _)| Packing::new(self, rules, &remaining, Some(due.planned_at)));
         // The commands are not made in their order, so the pods of each may still be to come.
         if let Some(packing) = &mut packing {
-            packing.keep_room_for(self, &remaining.iter().map(|&(pod, _)| pod).collect_vec());
+            packing.keep_room_for(self.layout(), &remaining.iter().map(|&(pod, _)| pod).collect_vec());
         }
         let makes_room = moves.iter().any(|(_, planned)| planned.makes_room_for.is_some());
         let being_cleared = if makes_room { nodes_being_cleared(snapshot, &remaining) } else { FixedBitSet::new() };
@@ -246,11 +246,10 @@ impl Planner<'_> {
         // A victim that has yet to go makes its node look fuller than it will be when the next replacement comes.
         let vacated = origins(self.snapshot(), self.departing_pods(&proposal).into_iter());
         proposal.avoided.extend(vacated.map(NodeId::index));
-        let held_back = packing.as_deref().map(Packing::held_back).unwrap_or_default();
         self.on_terms_of(&proposal, |planner| {
             let offers = planner.check_pods(due, whole).and_then(|()| planner.rehearse(due, &proposal, packing));
             let offers = offers.inspect_err(|refused| planner.refuse(&proposal, reason, refused, &proposal.pods))?;
-            planner.start_moves(due, &proposal, reason, &offers, &held_back);
+            planner.start_moves(due, &proposal, reason, &offers);
             Ok(())
         })
     }
@@ -320,16 +319,13 @@ impl Planner<'_> {
         nodes.flat_map(|node| self.layout().pods_on(node)).filter(|&pod| !snapshot.stays(pod)).collect()
     }
 
-    fn start_moves(
-        &mut self,
-        due: &Due<'_>,
-        proposal: &Proposal,
-        reason: &str,
-        offers: &[(PodId, Offer)],
-        held_back: &FixedBitSet,
-    ) {
+    fn start_moves(&mut self, due: &Due<'_>, proposal: &Proposal, reason: &str, offers: &[(PodId, Offer)]) {
         for (pod, offer) in offers {
             let Some(candidate) = self.candidate_of(proposal, *pod, offer) else { continue };
+            if proposal.emptied.is_some() && due.awaits_a_surge(*pod) {
+                self.hold_behind_surge(due, candidate, reason);
+                continue;
+            }
             let offered = &offer.clone().unwrap_or_default();
             // If it overtook another replacement on the way to the same node, that one could turn elsewhere.
             let may_overtake = offered
@@ -341,8 +337,7 @@ impl Planner<'_> {
                 continue;
             }
             let contested = proposal.packing.map(|(rules, _)| contested_nodes(self, rules, *pod, offered));
-            let held_back = without(held_back, offered);
-            let candidate = Candidate { contested: contested.as_ref(), held_back: Some(&held_back), ..candidate };
+            let candidate = Candidate { contested: contested.as_ref(), ..candidate };
             self.accept_one_of([candidate], reason);
             self.note_taints_in_the_way(due, *pod, offered);
         }
@@ -352,6 +347,12 @@ impl Planner<'_> {
             let commands = if is_active { &due.active_commands } else { &due.paced_commands };
             commands.update(|count| count + 1);
         }
+    }
+
+    /// It is checked, so that the surge is not begun for nothing. But it takes no room yet, which would hold others up.
+    fn hold_behind_surge(&mut self, due: &Due<'_>, candidate: Candidate<'_>, reason: &str) {
+        let hold = self.admission.admit(self.context, &mut self.state, due.as_planned(candidate)).err();
+        self.hold(candidate, reason, hold.filter(|hold| *hold != Hold::Contested).unwrap_or(Hold::SurgeFirst));
     }
 
     fn note_taints_in_the_way(&self, due: &Due<'_>, pod: PodId, offered: &FixedBitSet) {

@@ -37,10 +37,13 @@ impl TaintKey {
         Self { node: node.clone(), key: Name::new(STEER_TAINT) }
     }
 
+    /// That of the node which the move helps to empty.
+    pub(super) fn emptying(planned: &Move) -> Option<Self> {
+        planned.empties.then(|| Self { node: planned.subject.node.clone(), key: Name::new(EMPTIED_TAINT) })
+    }
+
     pub(super) fn needed_by(planned: &Move) -> impl Iterator<Item = Self> {
-        let emptied =
-            planned.empties.then(|| Self { node: planned.subject.node.clone(), key: Name::new(EMPTIED_TAINT) });
-        planned.steering.iter().map(Self::steering).chain(emptied)
+        planned.steering.iter().map(Self::steering).chain(Self::emptying(planned))
     }
 
     pub(super) fn steers(&self) -> bool {
@@ -218,6 +221,11 @@ impl Taints {
     pub(super) fn are_ready_for(&self, planned: &Move) -> bool {
         let is_ready = |entry: &Entry| entry.phase == Phase::Shown && entry.since.elapsed() >= SCHEDULER_LAG;
         TaintKey::needed_by(planned).all(|taint| self.entries.get(&taint).is_some_and(is_ready))
+    }
+
+    /// Whether it is on, or has been asked for.
+    pub(super) fn knows(&self, taint: &TaintKey) -> bool {
+        self.entries.contains_key(taint)
     }
 
     pub(super) fn is_on(&self, taint: &TaintKey) -> bool {

@@ -49,7 +49,8 @@ pub(super) fn decide(
     };
     // The taints of avoided nodes would be there anyway. Any other may be what is in the way, and will come off.
     let is_passing = |node: usize| {
-        !avoided.is_some_and(|avoided| avoided.contains(node)) || scheduler.layout().is_kept_empty(NodeId::at(node))
+        let is_emptied = node != candidate.origin.index() && scheduler.layout().is_kept_empty(NodeId::at(node));
+        is_emptied || !avoided.is_some_and(|avoided| avoided.contains(node))
     };
     let is_hemmed_in = |hold: &Hold| hold.depends_on_layout() && is_free && in_force.ones().any(is_passing);
     let decision = decision.map_err(|hold| if is_hemmed_in(&hold) { Hold::Contested } else { hold });
@@ -105,7 +106,6 @@ fn search(
             continue;
         }
         tainted.union_with(&rivals);
-        candidate.held_back.into_iter().for_each(|nodes| tainted.union_with(nodes));
         let needed = candidate.avoided.map_or(tainted.count_ones(..), |avoided| tainted.difference_count(avoided));
         let obstacle = match scheduler.minds_our_taints(candidate.pod) {
             None => Some(Unsteerable::Scheduler),

@@ -116,7 +116,7 @@ impl<'a> Bookings<'a> {
                 others.any(|other| self.snapshot.workload_id(other) == self.snapshot.workload_id(pod))
             };
             let others =
-                space.with_room(layout, pod, &self.by_pod[&pod].size, node).into_ones().map(NodeId::at).filter(
+                space.with_room(layout, pod, &self.by_pod[&pod].size, Some(node)).into_ones().map(NodeId::at).filter(
                     |&other| {
                         possible.contains(other.index())
                             && self.has_spare_room(space, pod, other)

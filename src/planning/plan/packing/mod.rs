@@ -8,6 +8,8 @@ mod reserve;
 mod scale;
 mod space;
 
+use std::collections::VecDeque;
+
 use bookings::Bookings;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -31,6 +33,8 @@ const MOST_NODES_FOR_FEWEST_TAINTS: usize = 48;
 const MOST_NODES_TO_AIM_AMONG: usize = 24;
 /// The scheduler scores every node of a cluster up to this size.
 const MOST_NODES_WITH_BOOKINGS: usize = 100;
+/// Enough that the scheduler's sample meets one, also in a given zone.
+const FEWEST_NODES_WITH_ROOM: usize = 24;
 
 /// The strategy's cost of a pod on an unused node has to be what that node would add to the bill, and 0 elsewhere.
 pub(crate) struct Packing<'a> {
@@ -43,6 +47,8 @@ pub(crate) struct Packing<'a> {
     planned: HashMap<PodId, NodeId>,
     /// `None` on a large cluster.
     bookings: Option<Bookings<'a>>,
+    /// On a large cluster, the empty nodes that are to get pods and are not on offer yet.
+    to_open: VecDeque<NodeId>,
     aims: bool,
     /// A replacement has no node yet, so room may only seem to be taken. A pod then waits for its best choice.
     is_in_flux: bool,
@@ -80,8 +86,10 @@ impl<'a> Packing<'a> {
         let mut leaving = FixedBitSet::with_capacity(snapshot.nodes().len());
         leaving.extend(origins.chain(unused.iter().copied()).map(NodeId::index));
         moves.iter().for_each(|&(_, node)| leaving.remove(node.index()));
+        let to_open = moves.iter().map(|&(_, node)| node).filter(|node| is_large && unused.binary_search(node).is_ok());
         Self {
             rules,
+            to_open: to_open.unique().collect(),
             leaving,
             avoided: avoided.map(NodeId::index).collect(),
             yields_to_pending_at,
@@ -101,28 +109,32 @@ impl<'a> Packing<'a> {
         &self.avoided
     }
 
-    /// The nodes that are kept free for large pods.
-    pub(super) fn held_back(&self) -> FixedBitSet {
-        self.reserve.as_ref().map(|reserve| reserve.held_back.clone()).unwrap_or_default()
-    }
-
-    /// For a plan, whose commands are made one after another: from now on, room is kept for these pods and later ones.
+    /// For a plan, whose commands are made one after another: from now on, room is kept only for later pods.
     pub(crate) fn advance_to(&mut self, planner: &Planner<'_>, pods: &[PodId]) {
         self.reserve.iter_mut().for_each(|reserve| reserve.pay(planner.snapshot(), &self.space, pods));
-        self.keep_room_for(planner, pods);
+        self.keep_room_for(planner.layout(), pods);
     }
 
-    /// Holds nodes back for pods as large as these.
-    pub(super) fn keep_room_for(&mut self, planner: &Planner<'_>, pods: &[PodId]) {
-        self.reserve.iter_mut().for_each(|reserve| reserve.hold_back(planner, &self.space, pods));
+    /// On a large cluster: takes as many empty nodes into use as these pods need, and keeps the pools free that others do.
+    pub(super) fn keep_room_for(&mut self, layout: &Layout<'_>, pods: &[PodId]) {
+        for &pod in pods {
+            let size = self.space.scale.size(layout.snapshot().pod(pod));
+            while !self.to_open.is_empty() && self.space.count_with_room(&size) < FEWEST_NODES_WITH_ROOM {
+                let Some(node) = self.to_open.pop_front() else { break };
+                self.space.keep(layout, node);
+                self.avoided.difference_with(&FixedBitSet::from_iter([node.index()]));
+            }
+        }
+        self.reserve.iter_mut().for_each(|reserve| reserve.review(&self.space));
     }
 
     /// Proposes the pods of one node, unless the nodes that they would take into use cost as much as that `saving`.
+    /// A large cluster takes several into use at a time, which only several commands can pay for.
     pub(crate) fn empty(&mut self, planner: &mut Planner<'_>, pods: &[PodId], saving: i64, reason: &str) {
         let Some(origin) = pods.first().and_then(|&pod| planner.snapshot().node_of(pod)) else { return };
         let destinations = pods.iter().filter_map(|&pod| self.planned_node(pod)).unique();
         let added: i64 = destinations.filter_map(|node| planner.turn.cost(planner.layout(), pods[0]).at(node)).sum();
-        if added >= saving {
+        if added >= saving && self.bookings.is_some() {
             return;
         }
         let proposal = Proposal {
@@ -161,7 +173,7 @@ impl<'a> Packing<'a> {
         let Some(planned) = self.planned_node(pod) else { return Vec::new() };
         self.latest = Some(pod);
         let size = self.space.scale.size(layout.snapshot().pod(pod));
-        let with_room = self.space.with_room(layout, pod, &size, planned);
+        let with_room = self.space.with_room(layout, pod, &size, self.bookings.is_some().then_some(planned));
         let mut sets = Vec::new();
         if let Some(bookings) = &self.bookings {
             let roomy = || with_room.ones().map(NodeId::at);
@@ -176,7 +188,7 @@ impl<'a> Packing<'a> {
             };
             sets.extend(aimed.into_iter().chain([evenest, harmless]).map(as_set));
         }
-        sets.extend(self.reserve.iter().flat_map(|reserve| reserve.sets(pod, &with_room)));
+        sets.extend(self.reserve.iter().map(|reserve| reserve.open_to(pod, &with_room)));
         sets.push(with_room);
         if self.is_in_flux && self.bookings.is_some() {
             sets.truncate(1);

@@ -1,9 +1,7 @@
 //! What a large cluster keeps free for pods that are still to come, as it cannot keep a place for each.
 //!
-//! The scheduler fills the kept nodes evenly. Left alone, it would end with a little room on each node and none for a
-//! large pod, or fill the zone that some pods need with others that could go anywhere.
-
-use std::cmp::Reverse;
+//! The scheduler fills the kept nodes evenly. Left alone, it would fill the zone that some pods need with others that
+//! could go anywhere.
 
 use fixedbitset::FixedBitSet;
 use foldhash::{HashMap, HashSet};
@@ -13,13 +11,7 @@ use super::space::Space;
 use crate::cluster::model::{HOSTNAME, ZONE};
 use crate::cluster::snapshot::{NodeId, PodId, Snapshot};
 use crate::planning::packing::add;
-use crate::planning::plan::planner::Planner;
-use crate::planning::scheduler::{Layout, without};
-
-/// Each node that is held back needs a taint. The rest of `maxSteeringTaints` is for nodes that are too full.
-const PERCENT_OF_TAINTS: usize = 85;
-/// Taints slow a run down, so no node is held back while enough have room for more than this many large pods.
-const SCARCE_ROOM: i64 = 6;
+use crate::planning::scheduler::Layout;
 
 pub(super) struct Reserve {
     /// By node. A pool is the nodes of one zone that the same pods may use.
@@ -30,9 +22,8 @@ pub(super) struct Reserve {
     tied: HashMap<PodId, usize>,
     /// By pool and resource, the sum of the tied pods that are still to come.
     owed: Vec<Vec<i64>>,
-    /// The pools whose tied pods need all their room, and the nodes that are held back.
+    /// The pools whose tied pods need all their room.
     tight: FixedBitSet,
-    pub held_back: FixedBitSet,
 }
 
 impl Reserve {
@@ -66,7 +57,7 @@ impl Reserve {
         tied.iter().for_each(|(&pod, &pool)| add(&mut owed[pool], &space.scale.size(snapshot.pod(pod)), 1));
         let mut members = vec![FixedBitSet::with_capacity(pools.len()); numbers.len()];
         pools.iter().enumerate().for_each(|(node, &pool)| members[pool].insert(node));
-        Self { pools, members, tied, owed, tight: FixedBitSet::new(), held_back: FixedBitSet::new() }
+        Self { pools, members, tied, owed, tight: FixedBitSet::new() }
     }
 
     /// These pods are not owed room any more.
@@ -76,13 +67,8 @@ impl Reserve {
         }
     }
 
-    /// Chooses the nodes to keep free for the largest of these pods, and the pools to keep free for those tied to them.
-    pub(super) fn hold_back(&mut self, planner: &Planner<'_>, space: &Space<'_>, pods: &[PodId]) {
-        let mut largest = vec![0; space.scale.names.len()];
-        for pod in pods {
-            let size = space.scale.size(planner.snapshot().pod(*pod));
-            largest.iter_mut().zip(size).for_each(|(largest, size)| *largest = size.max(*largest));
-        }
+    /// Works out anew which pools to keep free for the pods that are tied to them.
+    pub(super) fn review(&mut self, space: &Space<'_>) {
         let mut by_pool = vec![Vec::new(); self.owed.len()];
         space.kept().for_each(|node| by_pool[self.pools[node.index()]].push(node));
         let is_tight = |(nodes, owed): (&Vec<NodeId>, &Vec<i64>)| {
@@ -91,33 +77,14 @@ impl Reserve {
             owed.iter().enumerate().any(|(resource, &owed)| owed + owed / 4 > free(resource))
         };
         self.tight = by_pool.iter().zip(&self.owed).positions(is_tight).collect();
-
-        // In sixteenths of the largest pod.
-        let room = |node: NodeId| {
-            let amounts = space.free(node).iter().zip(&largest).filter(|&(_, &size)| size > 0);
-            amounts.map(|(free, size)| free * 16 / size).min().unwrap_or(0)
-        };
-        let kept = space.kept().count();
-        let most = (kept / 3).min(planner.context.settings.max_steering_taints as usize * PERCENT_OF_TAINTS / 100);
-        self.held_back.clear();
-        for nodes in by_pool.iter().filter(|nodes| !nodes.is_empty()) {
-            let mut roomiest = nodes.iter().map(|&node| (Reverse(room(node)), node.index())).collect_vec();
-            let Some(last) = (most * nodes.len() / kept).checked_sub(1) else { continue };
-            roomiest.select_nth_unstable(last);
-            roomiest.truncate(last + 1);
-            if roomiest.last().is_some_and(|&(Reverse(room), _)| room <= 16 * SCARCE_ROOM) {
-                let usable = roomiest.into_iter().filter(|&(Reverse(room), _)| room >= 16);
-                self.held_back.extend(usable.map(|(_, node)| node));
-            }
-        }
     }
 
-    /// Of the nodes with room: those that take none that others need, and then also those that are held back.
-    pub(super) fn sets(&self, pod: PodId, with_room: &FixedBitSet) -> [FixedBitSet; 2] {
-        let mut open = with_room.clone();
+    /// Those of the nodes on which the pod takes no room that others need.
+    pub(super) fn open_to(&self, pod: PodId, nodes: &FixedBitSet) -> FixedBitSet {
+        let mut open = nodes.clone();
         let closed = self.tight.ones().filter(|pool| self.tied.get(&pod) != Some(pool));
         closed.for_each(|pool| open.difference_with(&self.members[pool]));
-        [without(&open, &self.held_back), open]
+        open
     }
 }
 
@@ -142,9 +109,9 @@ mod tests {
             plan::with_planner(&snapshot, &config, NAME, strategy, |planner| {
                 let space = Space::new(planner, 90.0, &moves);
                 let mut reserve = Reserve::new(planner.layout(), &space, &moves);
-                reserve.hold_back(planner, &space, &[pod("free-0")]);
+                reserve.review(&space);
                 let both = FixedBitSet::from_iter([a1.index(), b1.index()]);
-                moves.map(|(pod, _)| reserve.sets(pod, &both)[0].contains(a1.index()))
+                moves.map(|(pod, _)| reserve.open_to(pod, &both).contains(a1.index()))
             })
         };
         assert_eq!([offered("1"), offered("3400m")], [Some([true, true]), Some([false, true])]);

@@ -1,6 +1,6 @@
 //! The nodes that stay in use, and how much room each has below `maxUtilization`.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -65,25 +65,41 @@ impl<'a> Space<'a> {
         self.measured.push(node);
     }
 
-    /// Of the kept nodes and the planned one, those that are like the pod's own and have room for it.
-    pub(super) fn with_room(&self, layout: &Layout<'_>, pod: PodId, size: &[i64], planned: NodeId) -> FixedBitSet {
+    /// Of the kept nodes and the booked one, those that are like the pod's own and have room for it.
+    pub(super) fn with_room(
+        &self,
+        layout: &Layout<'_>,
+        pod: PodId,
+        size: &[i64],
+        booked: Option<NodeId>,
+    ) -> FixedBitSet {
         let Some(origin) = layout.snapshot().node_of(pod) else { return FixedBitSet::new() };
         let mut nodes = self.kept.clone();
-        nodes.insert(planned.index());
+        nodes.extend(booked.map(NodeId::index));
         nodes.intersect_with(layout.peers.of_node(origin));
-        let has_room = |node: NodeId| fits(size, self.free(node));
-        let mut known = self.roomy.borrow_mut();
-        if known.len() >= MOST_KNOWN_SIZES {
-            known.clear();
-        }
-        let (seen, roomy) = known.entry(size.to_vec()).or_insert_with(|| {
-            let mut roomy = FixedBitSet::with_capacity(self.kept.len());
-            roomy.extend((0..self.kept.len()).filter(|&node| has_room(NodeId::at(node))));
-            (self.measured.len(), roomy)
-        });
-        let changed = &self.measured[std::mem::replace(seen, self.measured.len())..];
-        changed.iter().for_each(|&node| roomy.set(node.index(), has_room(node)));
-        nodes.intersect_with(roomy);
+        nodes.intersect_with(&self.roomy(size));
         nodes
+    }
+
+    /// Of the kept nodes.
+    pub(super) fn count_with_room(&self, size: &[i64]) -> usize {
+        self.kept.intersection_count(&self.roomy(size))
+    }
+
+    fn roomy(&self, size: &[i64]) -> RefMut<'_, FixedBitSet> {
+        let has_room = |node: NodeId| fits(size, self.free(node));
+        RefMut::map(self.roomy.borrow_mut(), |known| {
+            if known.len() >= MOST_KNOWN_SIZES {
+                known.clear();
+            }
+            let (seen, roomy) = known.entry(size.to_vec()).or_insert_with(|| {
+                let mut roomy = FixedBitSet::with_capacity(self.kept.len());
+                roomy.extend((0..self.kept.len()).filter(|&node| has_room(NodeId::at(node))));
+                (self.measured.len(), roomy)
+            });
+            let changed = &self.measured[std::mem::replace(seen, self.measured.len())..];
+            changed.iter().for_each(|&node| roomy.set(node.index(), has_room(node)));
+            roomy
+        })
     }
 }

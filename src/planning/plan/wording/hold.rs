@@ -100,6 +100,7 @@ impl fmt::Display for Hold {
             Self::NeighbourStays(pod) => write!(f, "{pod} cannot leave the same node, so that cannot be emptied"),
             Self::PartnerStays { pod, .. } => write!(f, "it moves only together with {pod}, which is held"),
             Self::NodeRefilled => write!(f, "pods came to its node after the plan to empty it was made"),
+            Self::SurgeFirst => write!(f, "a surge from its node has to finish first"),
             Self::Contested => write!(f, "a replacement that has no node yet could land where it matters"),
             Self::RoomLost => write!(f, "the room that it frees would go to another pending pod, or be of no use"),
             Self::OutsideWindow => write!(f, "no eviction window is open"),
@@ -377,6 +378,7 @@ impl Hold {
             | Self::EvictionInProgress
             | Self::NodeRefilled
             | Self::Contested
+            | Self::SurgeFirst
             | Self::RoomLost
             | Self::KarpenterAtWork(_)
             | Self::NeighbourStays(_)

@@ -59,6 +59,8 @@ impl Consolidate {
         let yields = pending::leave_a_node(planner.layout(), moves);
         let mut packing = Packing::new(planner, rules, moves, yields.then_some(Time::MAX));
         let mut refused = Vec::new();
+        let start = planner.mark();
+        let bill = self.bill(planner.layout());
         for (node, pods) in self.commands(planner, moves) {
             let saving = self.cost_of_using(planner.layout(), node);
             packing.advance_to(planner, &pods);
@@ -68,7 +70,15 @@ impl Consolidate {
                 refused.push(node);
             }
         }
+        // A large cluster takes several empty nodes into use at a time, and the commands that were to pay may be refused.
+        if Packing::is_large(planner.snapshot()) && self.bill(planner.layout()) > bill {
+            planner.take_back_to(start);
+        }
         refused
+    }
+
+    fn bill(&self, layout: &Layout<'_>) -> i64 {
+        layout.nodes_in_use().ones().map(|node| self.cost_of_using(layout, NodeId::at(node))).sum()
     }
 }
 

@@ -422,6 +422,46 @@ fn a_move_that_has_become_a_surge_is_checked_before_the_evictions_that_wait_for_
     assert_eq!(revalidation.moves[0].subject.pod, moves[1].subject.pod);
 }
 
+#[test]
+fn an_eviction_that_waits_for_a_surge_takes_no_room_yet() {
+    let top = "steering: true\nsurge: WhenNeeded";
+    let pinned = "spec: {volumes: [{name: data, emptyDir: {}}]}";
+    let world = World::new("a1 a2 a3").app("db", "a1 a2", pinned).app("lone", "a3", "").app("web", "a1 a3", "");
+    let plan = world.plan(&[(NAME, "")], top);
+    let config = policy(&[(NAME, "")], top).config;
+    let (surge, eviction) = (plan.nth(0), plan.nth(1));
+    let revalidation = plan::revalidate(&world.snapshot(), &config, [eviction].into_iter(), &[surge], NOW, 9);
+    assert_eq!((revalidation.moves.len(), &revalidation.holds["web-1"]), (0, &Hold::SurgeFirst));
+    let afterwards = plan::revalidate(&world.snapshot(), &config, [eviction].into_iter(), &[], NOW, 9);
+    assert_eq!(afterwards.moves.len(), 1);
+}
+
+/// Every other node costs 1 and runs three pods. Those between are empty, and have this price.
+fn dear_and_cheap(nodes: usize, price: f64) -> World {
+    let names = (0..nodes).map(|index| format!("{}{index:03}", ["a", "b", "c"][index % 3])).collect_vec();
+    names.iter().enumerate().fold(World::new(&names.join(" ")), |world, (index, node)| match index % 2 {
+        0 => world.patch(node, &format!("metadata: {{labels: {{price: '{price}'}}}}")),
+        _ => (0..3).fold(world.patch(node, "metadata: {labels: {price: '1'}}"), |world, app| {
+            world.app(&format!("{node}x{app}"), node, "").cpu(&format!("{node}x{app}-*"), "800m")
+        }),
+    })
+}
+
+#[test]
+fn a_large_cluster_goes_to_cheaper_empty_nodes_in_one_plan() {
+    let plan = plan(&dear_and_cheap(120, 0.3), "nodePrice: {label: price}");
+    // A node takes four of the 180 pods.
+    assert!(plan.consolidations[0].remaining.price <= Some(45.0 * 0.3 * 1.1), "{}", plan.consolidations[0].remaining);
+}
+
+#[test]
+fn no_empty_node_is_taken_into_use_if_a_limit_leaves_too_few_moves_to_pay_for_it() {
+    let world = dear_and_cheap(120, 0.6);
+    // The scheduler would give each of a node's three pods a node of its own.
+    let plan = world.plan(&[(NAME, "nodePrice: {label: price}")], "steering: true\nmaxNoOfPodsToEvictTotal: 3");
+    assert!(plan.consolidations[0].saved.price >= Some(0.0), "{:?}", plan.routes());
+}
+
 /// `x1` and `x2` are to be emptied. `a1` has room for one of their pods, and `a2` for the other.
 fn two_places() -> World {
     let pinned = "spec: {volumes: [{name: data, emptyDir: {}}]}";

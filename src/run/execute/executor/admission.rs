@@ -5,6 +5,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use tokio::time::Instant;
 
+use super::steering::KeptTaints;
 use super::{Executor, GONE, Request};
 use crate::analysis::report::{Attempt, Status};
 use crate::cluster::snapshot::{Key, Objects, Snapshot};
@@ -19,7 +20,6 @@ use crate::run::execute::state::MoveState;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How often nodes are tainted for one move that then turns out to need others.
 const MOST_TAINTINGS: u32 = 8;
-const AWAITS_SURGE: &str = "a surge from its node has to finish first";
 
 impl Executor {
     pub(super) fn start_moves(&mut self, objects: Objects, config: &Config) -> Vec<Request> {
@@ -117,15 +117,25 @@ impl Executor {
             |&(index, hold): &(usize, &Hold)| *hold == Hold::Contested && !self.moves.all[index].planned.empties;
         let must_clear = in_need_of_room.iter().any(is_shut_out) && !had_sound_moves && !pacing.is_scheduling();
         let is_contested = in_need_of_room.iter().any(|(_, hold)| **hold == Hold::Contested);
-        self.avoided_nodes = if must_clear { Vec::new() } else { result.avoided.clone() };
-        self.wait_for_room(in_need_of_room, &held, &result, had_sound_moves, &unready);
+        let avoided = if must_clear { Vec::new() } else { result.avoided.clone() };
+        // The replacement that contests a move may be that of a sound one which is not made after all.
+        let contest_may_end = had_sound_moves
+            || Pacing::of(&self.moves.all).is_disrupting()
+            || self.taints.has_steering_taints_beside(&avoided);
+        let room_may_come = self.may_make_way(&held, &result, had_sound_moves, &unready);
+        for (index, hold) in in_need_of_room {
+            let may_clear = room_may_come || (*hold == Hold::Contested && contest_may_end);
+            self.wait_or_end(index, hold, Status::Skipped, may_clear);
+        }
         let has_acted = !accepted.is_empty() || self.moves.all.iter().any(|active| active.state.is_steering());
-        self.keeps_taints = has_acted || (self.keeps_taints && Pacing::of(&self.moves.all).is_scheduling());
+        self.is_advancing = has_acted || (self.is_advancing && Pacing::of(&self.moves.all).is_scheduling());
         // Each change holds up all moves and costs patches, so a packing gives up its taints a few at a time.
-        self.keeps_all_taints_but = match result.in_the_way {
-            _ if must_clear || !result.shares_taints => None,
-            _ if self.keeps_taints || !is_contested => Some(Vec::new()),
-            nodes => Some(nodes).filter(|nodes| !nodes.is_empty()),
+        let shares_taints = result.shares_taints && !must_clear;
+        self.kept_taints = match result.in_the_way {
+            _ if shares_taints && (self.is_advancing || !is_contested) => KeptTaints::AllBut(Vec::new()),
+            nodes if shares_taints && !nodes.is_empty() => KeptTaints::AllBut(nodes),
+            _ if self.is_advancing => KeptTaints::OfTheNextMove,
+            _ => KeptTaints::Of(avoided),
         };
         self.fruitless_revalidation = (!has_acted).then_some((revision, began));
         Some((snapshot, accepted))
@@ -154,7 +164,7 @@ impl Executor {
         for &index in &waiting {
             let planned = &self.moves.all[index].planned;
             let may_clear = !surges.are_stuck_on(&planned.subject.node);
-            self.retry_or_end(index, Attempt::deferred(planned, AWAITS_SURGE), may_clear.then_some(Duration::ZERO));
+            self.retry_or_end(index, behind_a_surge(planned), may_clear.then_some(Duration::ZERO));
         }
         waiting.into_iter().collect()
     }
@@ -183,7 +193,7 @@ impl Executor {
         for (index, planned) in sound {
             let active = &mut self.moves.all[index];
             if surges.hold_back(&planned, active.command.id) {
-                active.wait(Duration::ZERO, Some(Attempt::deferred(&planned, AWAITS_SURGE)));
+                active.wait(Duration::ZERO, Some(behind_a_surge(&planned)));
             } else if accepted.len() >= slots || pacing.awaits_canary(&planned) {
                 active.await_turn();
             } else if !self.taints.are_ready_for(&planned) {
@@ -232,15 +242,14 @@ impl Executor {
         in_need_of_room
     }
 
-    /// These moves wait as long as anything may still make way for them.
-    fn wait_for_room(
-        &mut self,
-        in_need_of_room: Vec<(usize, &Hold)>,
+    /// Whether another move may still change where the pods are.
+    fn may_make_way(
+        &self,
         held: &[usize],
         result: &Revalidation,
         had_sound_moves: bool,
         unready: &HashSet<usize>,
-    ) {
+    ) -> bool {
         let hold_of = |index: usize| result.holds.get(&self.moves.all[index].planned.victim.uid);
         // Without a sound move, those that revalidation has not reached are themselves waiting for the held ones.
         let is_unreached = |index: usize| result.is_cut_short && !had_sound_moves && hold_of(index).is_none();
@@ -250,22 +259,17 @@ impl Executor {
         let waiting = self.moves.indices(|ActiveMove { planned, state, command, .. }| {
             state.is_waiting() && !unready.contains(&command.id) && !surges.hold_back(planned, command.id)
         });
-        let under_way = Pacing::of(&self.moves.all);
-        let room_may_come = waiting.into_iter().any(|index| !stuck.contains(&index))
-            || under_way.is_shifting()
-            || self.taints.has_steering_taints_beside(&self.avoided_nodes);
-        for (index, hold) in in_need_of_room {
-            // The replacement that contests it may be that of a sound move which is not made after all.
-            let may_clear =
-                room_may_come || (*hold == Hold::Contested && (had_sound_moves || under_way.is_disrupting()));
-            self.wait_or_end(index, hold, Status::Skipped, may_clear);
-        }
+        waiting.into_iter().any(|index| !stuck.contains(&index)) || Pacing::of(&self.moves.all).is_shifting()
     }
 
     fn wait_or_end(&mut self, index: usize, hold: &Hold, status: Status, may_clear: bool) {
         let attempt = Attempt::new(&self.moves.all[index].planned, status, Some(hold.to_string()));
         self.retry_or_end(index, Attempt { setting: hold.setting(), ..attempt }, may_clear.then_some(Duration::ZERO));
     }
+}
+
+fn behind_a_surge(planned: &Move) -> Attempt {
+    Attempt::deferred(planned, &Hold::SurgeFirst.to_string())
 }
 
 fn is_pace(hold: &Hold) -> bool {
@@ -278,10 +282,12 @@ fn is_budget(hold: &Hold) -> bool {
 
 /// Whether the hold ends once our own earlier moves are complete.
 fn will_be_lifted(hold: &Hold, planned: &Move, pacing: &Pacing) -> bool {
-    (is_pace(hold) && pacing.has(Disrupts, planned)) || (is_budget(hold) && pacing.charges_budget_of(planned))
+    *hold == Hold::SurgeFirst
+        || (is_pace(hold) && pacing.has(Disrupts, planned))
+        || (is_budget(hold) && pacing.charges_budget_of(planned))
 }
 
 /// Whether a later cycle may well be able to make the move.
 fn may_pass(hold: &Hold) -> bool {
-    is_pace(hold) || is_budget(hold) || hold.passes_with_time()
+    *hold == Hold::SurgeFirst || is_pace(hold) || is_budget(hold) || hold.passes_with_time()
 }

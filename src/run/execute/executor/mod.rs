@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use ending::Conclusion;
+use steering::KeptTaints;
 use tokio::time::Instant;
 
 use super::active_move::MoveId;
@@ -97,12 +98,9 @@ pub(crate) struct Executor {
     throttled_until: Option<Instant>,
     /// The revision and time of the last revalidation, if it let no move go and nothing has happened since.
     fruitless_revalidation: Option<(u64, Instant)>,
-    /// The last revalidation let a move go, so the next may well need the same taints.
-    keeps_taints: bool,
-    /// The nodes that every remaining move of a packing avoids. Their taints stay on while the moves wait.
-    avoided_nodes: Vec<Name>,
-    /// If set, all steering taints stay on while the moves wait, but for those of these nodes.
-    keeps_all_taints_but: Option<Vec<Name>>,
+    /// A revalidation has let a move go, and replacements have been on their way to nodes ever since.
+    is_advancing: bool,
+    kept_taints: KeptTaints,
     /// A move has ended since the taints were last reconciled, so some may have become needless.
     may_have_needless_taints: bool,
 }
@@ -125,9 +123,8 @@ impl Executor {
             planned_at: 0,
             throttled_until: None,
             fruitless_revalidation: None,
-            keeps_taints: false,
-            avoided_nodes: Vec::new(),
-            keeps_all_taints_but: None,
+            is_advancing: false,
+            kept_taints: KeptTaints::Of(Vec::new()),
             may_have_needless_taints: false,
         }
     }

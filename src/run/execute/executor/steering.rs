@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 
 use foldhash::HashSet;
+use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::{Executor, Request};
@@ -17,6 +18,15 @@ use crate::run::execute::taints::{Needs, TaintKey};
 
 /// A pod that has been without a node for longer is not waiting for the scheduler to get to it.
 const SCHEDULING_SECONDS: Time = 10;
+/// Of the nodes that a large packing has yet to empty.
+const NODES_TAINTED_AHEAD: usize = 8;
+
+/// The steering taints that stay on while moves wait.
+pub(super) enum KeptTaints {
+    Of(Vec<Name>),
+    OfTheNextMove,
+    AllBut(Vec<Name>),
+}
 
 impl Executor {
     pub(super) fn reconcile_taints(&mut self, objects: &Objects, config: &Config) -> Vec<Request> {
@@ -67,12 +77,19 @@ impl Executor {
         let steered = self.moves.all.iter().filter(needs_taints);
         let mut wanted: Vec<_> = steered.flat_map(|active| TaintKey::needed_by(&active.planned)).collect();
         if let Some(next) = self.moves.all.iter().find(|active| active.state.is_waiting()) {
-            let kept: Vec<_> = match &self.keeps_all_taints_but {
-                Some(nodes) => self.taints.steering_taints_beside(nodes).cloned().collect(),
-                None if self.keeps_taints => TaintKey::needed_by(&next.planned).collect(),
-                None => self.avoided_nodes.iter().map(TaintKey::steering).collect(),
+            let kept: Vec<_> = match &self.kept_taints {
+                KeptTaints::Of(nodes) => nodes.iter().map(TaintKey::steering).collect(),
+                KeptTaints::OfTheNextMove => TaintKey::needed_by(&next.planned).collect(),
+                KeptTaints::AllBut(nodes) => self.taints.steering_taints_beside(nodes).cloned().collect(),
             };
             wanted.extend(kept.into_iter().filter(|taint| self.taints.is_on(taint)));
+        }
+        // Each change holds up all moves, so the nodes that a packing empties next get their taints along with this one.
+        let is_new = |taint: &TaintKey| !taint.steers() && !self.taints.knows(taint);
+        if matches!(self.kept_taints, KeptTaints::AllBut(_)) && wanted.iter().any(is_new) {
+            let waiting = self.moves.all.iter().filter(|active| active.state.is_waiting());
+            let next = waiting.filter_map(|active| TaintKey::emptying(&active.planned)).filter(is_new);
+            wanted.extend(next.dedup().take(NODES_TAINTED_AHEAD));
         }
         // Once no move may start, a node that is not empty will not be.
         wanted.retain(|taint| taint.steers() || self.cycle.may_start_moves());

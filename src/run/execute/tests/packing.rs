@@ -51,3 +51,67 @@ async fn a_node_that_is_given_up_keeps_its_taint_until_the_steered_replacements_
     let time = |prefix: &str| writes.iter().find(|(_, write)| write.starts_with(prefix)).unwrap().0;
     assert!(time("unemptied b00") >= time("evict") + 600, "{writes:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_pod_has_lost_its_room_is_given_up_without_waiting_for_the_taints_to_go() {
+    let world = packing(46, 3, 1);
+    let mut run = consolidating(&world, "steering: true");
+    let plan = run.plan();
+    let later = world.patch("app01-0", "spec: {nodeSelector: {pool: none}}").objects();
+    run.cluster.after(Duration::ZERO, move |objects| *objects = later);
+    let began = Instant::now();
+    assert_eq!(statuses(&run.carry_out(&plan).await), "evicted evicted skipped");
+    assert!(began.elapsed() < DEADLINE / 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_nodes_that_are_emptied_next_are_tainted_together() {
+    let mut run = consolidating(&packing(30, 24, 1), "steering: true");
+    assert_eq!(statuses(&run.cycle().await), ["evicted"; 24].join(" "));
+    let writes = run.cluster.writes.borrow();
+    let rounds = writes.iter().filter(|(_, write)| write.starts_with("emptied")).map(|(time, _)| time).dedup();
+    assert!(rounds.count() <= 3, "{writes:?}");
+}
+
+/// 110 nodes of 4 to 16 cores, two fifths full of workloads of up to six replicas with up to 2 cores.
+fn half_empty(seed: u64) -> (World, Vec<(String, usize)>) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let node = |index: usize| (format!("{}{index:03}", ["a", "b", "c"][index % 3]), [4, 8, 8, 16][random.usize(..4)]);
+    let nodes = (0..110).map(node).collect_vec();
+    let mut world = World::new(&nodes.iter().map(|(name, _)| name).join(" "));
+    for (name, cores) in &nodes {
+        world = world.patch(name, &format!("status: {{allocatable: {{cpu: '{cores}', memory: {}Gi}}}}", cores * 4));
+    }
+    let mut left = nodes.iter().map(|(_, cores)| cores * 400).collect_vec();
+    for app in (0..150).map(|index| format!("app{index}")) {
+        let cpu = [250, 500, 1000, 2000][random.usize(..4)];
+        let roomy = left.iter().positions(|&left| left >= cpu).collect_vec();
+        let replicas = random.usize(1..=6);
+        let hosts = random.choose_multiple(roomy, replicas);
+        hosts.iter().for_each(|&host| left[host] -= cpu);
+        if !hosts.is_empty() {
+            let hosts = hosts.iter().map(|&host| &nodes[host].0).join(" ");
+            world = world.app(&app, &hosts, "").cpu(&format!("{app}-*"), &format!("{cpu}m"));
+        }
+    }
+    (world, nodes)
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "slow"]
+async fn where_the_scheduler_samples_one_cycle_keeps_the_plans_promise_with_few_patches() {
+    let (world, nodes) = half_empty(1);
+    let mut run = consolidating(&world, "steering: true\nsurge: WhenNeeded\nevictionsPerSecond: 20");
+    run.deadline = 2 * DEADLINE;
+    let plan = run.plan();
+    let attempts = run.carry_out(&plan).await;
+    run.wait(10).await;
+
+    assert_eq!(attempts.iter().find(|attempt| attempt.result == Status::Deferred).map(|left| &left.detail), None);
+    let objects = run.cluster.objects().unwrap();
+    let is_in_use = |name: &str| objects.pods().any(|pod| pod.node.as_deref() == Some(name));
+    let millicores: usize = nodes.iter().filter(|(name, _)| is_in_use(name)).map(|(_, cores)| cores * 1000).sum();
+    assert!(millicores as f64 <= plan.consolidations[0].remaining.millicores as f64 * 1.03);
+    let patches = run.cluster.writes.borrow().iter().filter(|(_, write)| !write.starts_with("evict")).count();
+    assert!(patches <= 3 * plan.moves().count(), "{patches} for {} moves", plan.moves().count());
+}
