@@ -109,7 +109,10 @@ struct Search<'p> {
     /// The bins that are not pinned, by whether they stay in use.
     kept: Vec<usize>,
     emptied: Vec<usize>,
+    /// These two are 0 unless the places are loose. A scheduler leaves about one item's room unused in each bin, so
+    /// few large bins hold more than many small ones.
     price_of_a_move: f64,
+    price_of_unused_room: i64,
 }
 
 impl<'p> Search<'p> {
@@ -123,15 +126,35 @@ impl<'p> Search<'p> {
         let kept = open.iter().copied().filter(|&bin| !problem.bins[bin].is_pinned).collect();
         let mut refill = Refill::new(problem);
         refill.open = open;
-        let mut search = Self { problem, refill, residents, capacities, slack, kept, emptied, price_of_a_move: 0.0 };
+        let mut search = Self {
+            problem,
+            refill,
+            residents,
+            capacities,
+            slack,
+            kept,
+            emptied,
+            price_of_a_move: 0.0,
+            price_of_unused_room: 0,
+        };
         if problem.is_loose {
-            search.price_of_a_move = SHARE_SAVED_BY_A_MOVE * search.cost() as f64 / problem.items.len().max(1) as f64;
+            let cost = search.cost() as f64;
+            let capacity =
+                |resource: usize| search.kept.iter().map(|&bin| search.capacities[bin][resource]).sum::<i64>();
+            let sizes = problem.typical_size().into_iter().enumerate();
+            let share = sizes.map(|(resource, size)| size / capacity(resource).max(1) as f64).fold(0.0, f64::max);
+            search.price_of_a_move = SHARE_SAVED_BY_A_MOVE * cost / problem.items.len().max(1) as f64;
+            search.price_of_unused_room = (share.min(1.0) * cost) as i64;
         }
         search
     }
 
     fn cost(&self) -> i64 {
-        self.kept.iter().map(|&bin| self.problem.bins[bin].cost).sum()
+        self.cost_of(&self.kept)
+    }
+
+    fn cost_of(&self, bins: &[usize]) -> i64 {
+        bins.iter().map(|&bin| self.problem.bins[bin].cost + self.price_of_unused_room).sum()
     }
 
     fn moves(&self) -> i64 {
@@ -165,6 +188,9 @@ impl<'p> Search<'p> {
 
     /// By bin, how hard its largest item is to place for a scheduler, which leaves a little room in each bin.
     fn difficulties(&self) -> Vec<f64> {
+        if !self.problem.is_loose {
+            return vec![0.0; self.residents.len()];
+        }
         let usual = (0..self.problem.resources()).map(|resource| {
             let amounts = self.capacities.iter().map(|capacity| capacity[resource]).filter(|&amount| amount > 0);
             let amounts = amounts.sorted_unstable().collect_vec();
@@ -182,7 +208,7 @@ impl<'p> Search<'p> {
     fn kept_by_promise(&self, values: &[f64]) -> Vec<usize> {
         let worth = |&bin: &usize| values[bin] / self.problem.bins[bin].cost as f64;
         let best = self.kept.iter().map(worth).fold(f64::MIN_POSITIVE, f64::max);
-        let difficulties = if self.problem.is_loose { self.difficulties() } else { vec![0.0; values.len()] };
+        let difficulties = self.difficulties();
         let key = |bin: &usize| {
             // In steps of a twentieth, so that a daemon more or less does not outweigh the moves.
             let steps = ((best / worth(bin)).ln() * 20.0).floor();
@@ -282,8 +308,10 @@ impl<'p> Search<'p> {
         let choices = (self.kept.len() + self.emptied.len()).min(16);
         // Exchanges that only save moves wait until the cost has had its share of the steps.
         let phases = [(MOST_DRAWS, true, limit - MOST_STEPS / 4), (MOST_DRAWS / 2, false, limit)];
-        // Where the places are loose, fewer moves would be of larger items, which the scheduler may not place.
-        for (draws, saves_cost, limit) in phases.into_iter().take(if self.problem.is_loose { 1 } else { 2 }) {
+        // Where the places are loose, the fewer moves must not be of larger items, which the scheduler may not place.
+        let difficulties = self.difficulties();
+        let difficulty = |bins: &[usize]| bins.iter().map(|&bin| difficulties[bin]).fold(0.0, f64::max);
+        for (draws, saves_cost, limit) in phases {
             for _ in 0..draws.min(8 << choices) {
                 if self.refill.steps >= limit {
                     break;
@@ -291,7 +319,12 @@ impl<'p> Search<'p> {
                 draw(&mut self.refill.random, &self.emptied, 0, &mut reopened);
                 draw(&mut self.refill.random, &self.kept, 1, &mut closed);
                 let (cost, moves) = self.change(&reopened, &closed);
-                let is_better = self.is_worth(cost, moves) || (cost == 0 && moves < 0 && !saves_cost);
+                // Fewer moves may pay for more unused room, but not for a higher bill.
+                let further_room = self.price_of_unused_room * (reopened.len() as i64 - closed.len() as i64);
+                let saves_moves =
+                    moves < 0 && cost <= further_room && cost as f64 <= -moves as f64 * self.price_of_a_move;
+                let is_better = self.is_worth(cost, moves)
+                    || (!saves_cost && saves_moves && difficulty(&closed) <= difficulty(&reopened));
                 if is_better && self.has_slack_for(&reopened, &closed) {
                     let tried = tries.entry((reopened.clone(), closed.clone())).or_default();
                     *tried = tried.saturating_add(1);
@@ -305,10 +338,12 @@ impl<'p> Search<'p> {
 
     /// In cost, and in moves and offers together.
     fn change(&self, reopened: &[usize], closed: &[usize]) -> (i64, i64) {
-        let cost = |bins: &[usize]| bins.iter().map(|&bin| self.problem.bins[bin].cost).sum::<i64>();
         let moves = |bins: &[usize]| bins.iter().map(|&bin| self.residents[bin].len() as i64).sum::<i64>();
         let offers = |bins: &[usize]| bins.iter().filter(|&&bin| self.problem.offers.contains(bin)).count() as i64;
-        (cost(reopened) - cost(closed), moves(closed) - moves(reopened) + offers(reopened) - offers(closed))
+        (
+            self.cost_of(reopened) - self.cost_of(closed),
+            moves(closed) - moves(reopened) + offers(reopened) - offers(closed),
+        )
     }
 
     fn has_slack_for(&self, reopened: &[usize], closed: &[usize]) -> bool {

@@ -28,7 +28,7 @@ const PATIENCE_WITH_OTHER_RUNS: Duration = Duration::from_secs(10);
 /// One of our taints on one node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct TaintKey {
-    node: Name,
+    pub node: Name,
     key: Name,
 }
 
@@ -221,11 +221,6 @@ impl Taints {
     pub(super) fn are_ready_for(&self, planned: &Move) -> bool {
         let is_ready = |entry: &Entry| entry.phase == Phase::Shown && entry.since.elapsed() >= SCHEDULER_LAG;
         TaintKey::needed_by(planned).all(|taint| self.entries.get(&taint).is_some_and(is_ready))
-    }
-
-    /// Whether it is on, or has been asked for.
-    pub(super) fn knows(&self, taint: &TaintKey) -> bool {
-        self.entries.contains_key(taint)
     }
 
     pub(super) fn is_on(&self, taint: &TaintKey) -> bool {

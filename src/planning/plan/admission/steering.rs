@@ -56,7 +56,10 @@ pub(super) fn decide(
     let decision = decision.map_err(|hold| if is_hemmed_in(&hold) { Hold::Contested } else { hold });
     scheduler.steer(in_force);
     let decision = decision?;
-    check_karpenter(scheduler.layout(), &decision.tainted, candidate.empties.then_some(candidate.origin))?;
+    // The avoided nodes have one taint or the other.
+    let mut with_a_taint = decision.tainted.clone();
+    avoided.filter(|_| context.settings.steering).into_iter().for_each(|nodes| with_a_taint.union_with(nodes));
+    check_karpenter(scheduler.layout(), &with_a_taint, candidate.empties.then_some(candidate.origin))?;
     let diverts_another = || scheduler.expected.may_land_among(&decision.tainted);
     hold_if(is_free && diverts_another(), || Hold::Contested).map(|()| decision)
 }

@@ -8,8 +8,6 @@ mod reserve;
 mod scale;
 mod space;
 
-use std::collections::VecDeque;
-
 use bookings::Bookings;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -33,8 +31,8 @@ const MOST_NODES_FOR_FEWEST_TAINTS: usize = 48;
 const MOST_NODES_TO_AIM_AMONG: usize = 24;
 /// The scheduler scores every node of a cluster up to this size.
 const MOST_NODES_WITH_BOOKINGS: usize = 100;
-/// Enough that the scheduler's sample meets one, also in a given zone.
-const FEWEST_NODES_WITH_ROOM: usize = 24;
+/// In each pool. Enough that the scheduler's sample meets one.
+const FEWEST_NODES_WITH_ROOM: usize = 10;
 
 /// The strategy's cost of a pod on an unused node has to be what that node would add to the bill, and 0 elsewhere.
 pub(crate) struct Packing<'a> {
@@ -48,7 +46,7 @@ pub(crate) struct Packing<'a> {
     /// `None` on a large cluster.
     bookings: Option<Bookings<'a>>,
     /// On a large cluster, the empty nodes that are to get pods and are not on offer yet.
-    to_open: VecDeque<NodeId>,
+    to_open: Vec<NodeId>,
     aims: bool,
     /// A replacement has no node yet, so room may only seem to be taken. A pod then waits for its best choice.
     is_in_flux: bool,
@@ -117,15 +115,19 @@ impl<'a> Packing<'a> {
 
     /// On a large cluster: takes as many empty nodes into use as these pods need, and keeps the pools free that others do.
     pub(super) fn keep_room_for(&mut self, layout: &Layout<'_>, pods: &[PodId]) {
-        for &pod in pods {
-            let size = self.space.scale.size(layout.snapshot().pod(pod));
-            while !self.to_open.is_empty() && self.space.count_with_room(&size) < FEWEST_NODES_WITH_ROOM {
-                let Some(node) = self.to_open.pop_front() else { break };
+        let Some(reserve) = &mut self.reserve else { return };
+        for pod in pods {
+            let Some(pool) = self.planned.get(pod).map(|&node| reserve.pool_of(node)) else { continue };
+            let size = self.space.scale.size(layout.snapshot().pod(*pod));
+            while let Some(place) = self.to_open.iter().position(|node| pool.contains(node.index()))
+                && self.space.count_with_room(&size, pool) < FEWEST_NODES_WITH_ROOM
+            {
+                let node = self.to_open.remove(place);
                 self.space.keep(layout, node);
                 self.avoided.difference_with(&FixedBitSet::from_iter([node.index()]));
             }
         }
-        self.reserve.iter_mut().for_each(|reserve| reserve.review(&self.space));
+        reserve.review(&self.space);
     }
 
     /// Proposes the pods of one node, unless the nodes that they would take into use cost as much as that `saving`.

@@ -60,6 +60,10 @@ impl Reserve {
         Self { pools, members, tied, owed, tight: FixedBitSet::new() }
     }
 
+    pub(super) fn pool_of(&self, node: NodeId) -> &FixedBitSet {
+        &self.members[self.pools[node.index()]]
+    }
+
     /// These pods are not owed room any more.
     pub(super) fn pay(&mut self, snapshot: &Snapshot, space: &Space<'_>, pods: &[PodId]) {
         for (&pod, &pool) in pods.iter().filter_map(|pod| self.tied.get_key_value(pod)) {

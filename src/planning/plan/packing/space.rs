@@ -9,7 +9,7 @@ use super::scale::Scale;
 use crate::cluster::snapshot::{NodeId, PodId};
 use crate::planning::packing::fits;
 use crate::planning::plan::planner::Planner;
-use crate::planning::scheduler::Layout;
+use crate::planning::scheduler::{Layout, both};
 
 /// It bounds the memory where each pod has a size of its own.
 const MOST_KNOWN_SIZES: usize = 512;
@@ -81,9 +81,9 @@ impl<'a> Space<'a> {
         nodes
     }
 
-    /// Of the kept nodes.
-    pub(super) fn count_with_room(&self, size: &[i64]) -> usize {
-        self.kept.intersection_count(&self.roomy(size))
+    /// Of the kept nodes among these.
+    pub(super) fn count_with_room(&self, size: &[i64], nodes: &FixedBitSet) -> usize {
+        both(&self.kept, nodes).intersection_count(&self.roomy(size))
     }
 
     fn roomy(&self, size: &[i64]) -> RefMut<'_, FixedBitSet> {

@@ -397,7 +397,10 @@ fn among_many_nodes_the_taints_of_one_move_serve_the_next_ones() {
 #[test]
 fn among_many_nodes_a_move_that_our_taints_shut_out_names_a_few_to_lift() {
     let top = "steering: true\nsurge: Always";
-    let world = mixed(110);
+    // With a taint on every node, this one would get each pod.
+    let empty = "kind: Node, metadata: {name: z1, labels: {kubernetes.io/hostname: z1, topology.kubernetes.io/zone: z}}, \
+                 status: {allocatable: {cpu: '64', memory: 256Gi, pods: '110'}, conditions: [{type: Ready, status: 'True'}]}";
+    let world = mixed(110).add(empty);
     let config = policy(&[(NAME, "")], top).config;
     let plan = world.plan(&[(NAME, "")], top);
     let revalidate = |world: &World| plan::revalidate(&world.snapshot(), &config, plan.moves(), &[], NOW, 1);

@@ -1,9 +1,8 @@
 //! Works out which taints the moves need, and ends the moves whose nodes cannot be tainted.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 
 use foldhash::HashSet;
-use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::{Executor, Request};
@@ -18,9 +17,6 @@ use crate::run::execute::taints::{Needs, TaintKey};
 
 /// A pod that has been without a node for longer is not waiting for the scheduler to get to it.
 const SCHEDULING_SECONDS: Time = 10;
-/// Of the nodes that a large packing has yet to empty.
-const NODES_TAINTED_AHEAD: usize = 8;
-
 /// The steering taints that stay on while moves wait.
 pub(super) enum KeptTaints {
     Of(Vec<Name>),
@@ -57,16 +53,24 @@ impl Executor {
         });
         // A node that is given up would draw the replacements that were steered past it.
         let is_steering = moves.iter().any(|active| {
-            !active.planned.steering.is_empty() && active.state.effect(Instant::now()) == Some(Effect::Unplaced)
+            active.planned.tainted_nodes().next().is_some()
+                && active.state.effect(Instant::now()) == Some(Effect::Unplaced)
         });
+        let is_put_off = Cell::new(false);
+        let needs_no_taint = |node: &Name| {
+            let is_needless = is_left_to_karpenter(node) || in_use.contains(node);
+            is_put_off.update(|so_far| so_far || (is_needless && is_steering));
+            is_needless && !is_steering
+        };
         let needs = Needs {
             wanted: self.wanted_taints().into_iter().collect(),
             emptied_life: config.settings.emptied_taint_time,
-            needs_no_taint: &|node| !is_steering && (is_left_to_karpenter(node) || in_use.contains(node)),
+            needs_no_taint: &needs_no_taint,
             has_unscheduled_replacement: &|| *has_unscheduled_replacement,
             has_new_pending_pod: &|| *has_new_pending_pod,
         };
         let edits = self.taints.reconcile(&needs, objects, now);
+        self.may_have_needless_taints = is_put_off.get();
         edits.into_iter().map(|(taint, edit)| Request::Taint(taint, edit)).collect()
     }
 
@@ -84,16 +88,24 @@ impl Executor {
             };
             wanted.extend(kept.into_iter().filter(|taint| self.taints.is_on(taint)));
         }
-        // Each change holds up all moves, so the nodes that a packing empties next get their taints along with this one.
-        let is_new = |taint: &TaintKey| !taint.steers() && !self.taints.knows(taint);
-        if matches!(self.kept_taints, KeptTaints::AllBut(_)) && wanted.iter().any(is_new) {
-            let waiting = self.moves.all.iter().filter(|active| active.state.is_waiting());
-            let next = waiting.filter_map(|active| TaintKey::emptying(&active.planned)).filter(is_new);
-            wanted.extend(next.dedup().take(NODES_TAINTED_AHEAD));
+        if matches!(self.kept_taints, KeptTaints::AllBut(_)) {
+            self.taint_all_to_be_emptied(&mut wanted);
         }
         // Once no move may start, a node that is not empty will not be.
         wanted.retain(|taint| taint.steers() || self.cycle.may_start_moves());
         wanted
+    }
+
+    /// Each change holds up all moves and costs patches. So all the nodes that a large packing is to empty get the
+    /// taint of an emptied node with its first move, and then need no steering taint.
+    fn taint_all_to_be_emptied(&self, wanted: &mut Vec<TaintKey>) {
+        let may_add = self.moves.all.iter().any(|active| active.state.is_steering() && active.planned.empties);
+        let waiting = self.moves.all.iter().filter(|active| active.state.is_waiting());
+        let taints = waiting.filter_map(|active| TaintKey::emptying(&active.planned));
+        wanted.extend(taints.filter(|taint| may_add || self.taints.is_on(taint)));
+        let emptied: HashSet<Name> =
+            wanted.iter().filter(|taint| !taint.steers()).map(|taint| taint.node.clone()).collect();
+        wanted.retain(|taint| !taint.steers() || !emptied.contains(&taint.node) || self.taints.is_on(taint));
     }
 }
 

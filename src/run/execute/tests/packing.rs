@@ -39,8 +39,8 @@ async fn while_pods_start_slowly_other_nodes_are_emptied_and_the_taints_stay_on(
     run.deadline = Duration::from_secs(35);
     assert_eq!(statuses(&run.cycle().await), ["evicted"; 20].join(" "));
     let writes = run.writes();
-    let steered = writes.split(", ").filter(|write| write.starts_with("steer")).collect_vec();
-    assert!(steered.len() >= 19 && steered.iter().all_unique(), "{writes}");
+    let patches = writes.split(", ").filter(|write| !write.starts_with("evict")).collect_vec();
+    assert!(patches.len() == 20 && patches.iter().all(|write| write.starts_with("emptied")), "{writes}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -65,12 +65,12 @@ async fn a_node_whose_pod_has_lost_its_room_is_given_up_without_waiting_for_the_
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_nodes_that_are_emptied_next_are_tainted_together() {
+async fn all_the_nodes_to_be_emptied_are_tainted_together() {
     let mut run = consolidating(&packing(30, 24, 1), "steering: true");
     assert_eq!(statuses(&run.cycle().await), ["evicted"; 24].join(" "));
     let writes = run.cluster.writes.borrow();
     let rounds = writes.iter().filter(|(_, write)| write.starts_with("emptied")).map(|(time, _)| time).dedup();
-    assert!(rounds.count() <= 3, "{writes:?}");
+    assert_eq!(rounds.count(), 1, "{writes:?}");
 }
 
 /// 110 nodes of 4 to 16 cores, two fifths full of workloads of up to six replicas with up to 2 cores.
