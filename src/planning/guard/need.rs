@@ -30,6 +30,11 @@ pub(super) fn is_last_ready(objects: &Objects, pod: &Pod, is_leaving: impl Fn(&P
     !replicas(objects, pod).any(|replica| replica.uid != pod.uid && serves_on(replica))
 }
 
+/// Whether a released replica is evicted as soon as this pod is ready, which can be before its own eviction takes effect.
+pub(super) fn is_awaited_by_a_surge(objects: &Objects, pod: &Pod) -> bool {
+    pod.stays() && replicas(objects, pod).any(|replica| replica.is_released() && replica.is_ready())
+}
+
 /// Whether waiting would not make its budget allow the eviction.
 pub(super) fn has_strict_budget(objects: &Objects, pod: &Pod) -> bool {
     budgets(objects, pod).any(|budget| budget.is_closed() || budget.never_allows())

@@ -8,7 +8,9 @@ use itertools::Itertools;
 
 use super::answer::{Allowance, Answer, Wait};
 use super::excerpt::Excerpt;
-use super::need::{deployment_of, has_strict_budget, is_last_ready, is_refused_by_budget, replicas};
+use super::need::{
+    deployment_of, has_strict_budget, is_awaited_by_a_surge, is_last_ready, is_refused_by_budget, replicas,
+};
 use super::strategy::step;
 use super::survey::Survey;
 use crate::cluster::history::History;
@@ -79,7 +81,8 @@ impl Reviewer {
             Ok((wait, request)) => {
                 self.leaving.remove(&pod.uid);
                 self.deadlines.insert(pod.uid.clone(), request.expires_at);
-                let is_missing = wait != Wait::GuardedPods && SurgeRequest::open_on(pod, view.now).is_none();
+                let is_missing =
+                    wait != Wait::GuardedPods && pod.is_ready() && SurgeRequest::open_on(pod, view.now).is_none();
                 Answer::Refuse { wait, until: request.expires_at, request: is_missing.then_some(request) }
             }
             Err(allowance) => {
@@ -111,6 +114,8 @@ impl Reviewer {
             self.has_work_left(pod, view).then_some(Wait::GuardedPods).ok_or(Allowance::Held(Hold::OwnPod))?
         } else if pod.is_released() {
             self.check_terms(pod, view).map(|()| Wait::Replacement)?
+        } else if !pod.is_ready() {
+            self.check_terms(pod, view).map(|()| Wait::OtherReplicas)?
         } else {
             self.try_surge(&with_surge_request(pod, Some(&request)), view)?
         };
@@ -132,9 +137,10 @@ impl Reviewer {
 
     /// A released pod's budget opens by itself when the replacement is ready.
     fn needs_guard(&self, pod: &Pod, objects: &Objects) -> bool {
-        pod.is_ready()
-            && deployment_of(pod).is_some()
-            && (self.is_last_ready(pod, objects) || (!pod.is_released() && has_strict_budget(objects, pod)))
+        let is_behind_budget = || pod.is_ready() && !pod.is_released() && has_strict_budget(objects, pod);
+        deployment_of(pod).is_some()
+            && (pod.is_ready() || is_awaited_by_a_surge(objects, pod))
+            && (self.is_last_ready(pod, objects) || is_behind_budget())
     }
 
     /// Until when the pod's eviction may be refused, counted from the first refusal by any replica.

@@ -109,6 +109,14 @@ fn only_a_needed_pod_that_can_be_surged_is_refused() {
 }
 
 #[test]
+fn a_starting_replacement_waits_if_its_surge_is_about_to_evict_the_last_ready_replica() {
+    let surging = |replicas: &str| draining(replicas).unready("web-0", 5, 5).released("web-1", "{}");
+    let refusal = answer(&mut reviewer(""), &surging("a1 b1"), &eviction("web-0"), 0);
+    assert!(matches!(refusal, Answer::Refuse { request: None, .. }), "{}", gist(&refusal));
+    assert_eq!(ask(&mut reviewer(""), &surging("a1 b1 b1"), "web-0", 0), "NotNeeded");
+}
+
+#[test]
 fn the_policys_windows_and_nodes_apply_and_its_limits_do_not() {
     for (top, expected) in [
         ("evictionWindows: [{start: '10:00', end: '11:00', timeZone: UTC}]", "OutsideWindow"),
