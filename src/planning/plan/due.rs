@@ -23,6 +23,8 @@ pub(super) struct Due<'a> {
     pub active_commands: Cell<usize>,
     /// How many others wait for pods to start.
     pub paced_commands: Cell<usize>,
+    /// Whether a command was not checked, because others have to go first.
+    pub has_left_commands_out: Cell<bool>,
     /// See [`Revalidation`](super::Revalidation).
     pub in_the_way: OnceCell<Vec<NodeId>>,
 }
@@ -46,6 +48,7 @@ impl<'a> Due<'a> {
             planned_at,
             active_commands: Cell::new(0),
             paced_commands: Cell::new(0),
+            has_left_commands_out: Cell::new(false),
             in_the_way: OnceCell::new(),
         }
     }

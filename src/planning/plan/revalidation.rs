@@ -46,7 +46,7 @@ pub(crate) struct Revalidation {
     pub moves: Vec<Move>,
     /// By the pod's UID. A planned move that is in neither list is not wanted any more.
     pub holds: HashMap<Box<str>, Hold>,
-    /// It stopped at `most`, or with enough commands under way, so it says nothing about the other moves.
+    /// It stopped at `most`, or some commands have to wait for others, so it says nothing about the other moves.
     pub is_cut_short: bool,
     /// The nodes on which every remaining move of a packing needs the steering taint.
     pub avoided: Vec<Name>,
@@ -85,7 +85,7 @@ pub(crate) fn revalidate<'a>(
     let shares_taints = !avoided.is_clear();
     let avoided = avoided.difference(planner.layout().kept_empty()).map(NodeId::at).map(name).collect();
     let in_the_way = due.in_the_way.get().into_iter().flatten().copied().map(name).collect();
-    let is_cut_short = planner.state.is_full() || planner.has_enough_commands(&due);
+    let is_cut_short = planner.state.is_full() || planner.has_enough_commands(&due) || due.has_left_commands_out.get();
     let commands = planner.recorder.take_commands(&context, &mut planner.state);
     let moves = commands.into_iter().flat_map(|command| command.moves).collect_vec();
     let holds = planner.recorder.held.into_sorted().into_iter().filter(|&(pod, _)| due.get(pod).is_some());
@@ -110,6 +110,7 @@ impl Planner<'_> {
         if let Some(packing) = &mut packing {
             packing.keep_room_for(self.layout(), &remaining.iter().map(|&(pod, _)| pod).collect_vec());
         }
+        let short_of_room = packing.as_ref().map(|packing| packing.short_of_room(snapshot)).unwrap_or_default();
         let makes_room = moves.iter().any(|(_, planned)| planned.makes_room_for.is_some());
         let being_cleared = if makes_room { nodes_being_cleared(snapshot, &remaining) } else { FixedBitSet::new() };
         for command in moves.chunk_by(|(_, a), (_, b)| a.terms.is_some() && a.terms == b.terms) {
@@ -121,7 +122,14 @@ impl Planner<'_> {
                 self.propose(first, &subject.reason);
                 continue;
             };
-            if let Some((packing, (_, saving))) = packing.as_mut().zip(terms.packing) {
+            // Large pods that wait for their replicas must not be overtaken while their room is scarce.
+            let has_begun = !command.iter().any(|&(pod, _)| self.key(pod) == terms.first_pod);
+            if !(short_of_room.is_clear()
+                || has_begun
+                || command.iter().any(|(pod, _)| short_of_room.contains(pod.index())))
+            {
+                due.has_left_commands_out.set(true);
+            } else if let Some((packing, (_, saving))) = packing.as_mut().zip(terms.packing) {
                 packing.empty(self, &command.iter().map(|&(pod, _)| pod).collect_vec(), saving, &subject.reason);
             } else if let Some(proposal) = self.proposal_of(command, terms, &remaining) {
                 self.propose_together(&proposal.leaving_to_others(being_cleared.clone()), &subject.reason);

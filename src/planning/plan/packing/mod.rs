@@ -13,7 +13,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use itertools::Itertools;
 use reserve::Reserve;
-pub(crate) use scale::Scale;
+pub(crate) use scale::{Scale, bulk_among};
 use space::Space;
 
 use super::command::PackingRules;
@@ -33,6 +33,8 @@ const MOST_NODES_TO_AIM_AMONG: usize = 24;
 const MOST_NODES_WITH_BOOKINGS: usize = 100;
 /// In each pool. Enough that the scheduler's sample meets one.
 const FEWEST_NODES_WITH_ROOM: usize = 10;
+/// Some are in another zone than it needs, and some go to the other pods of its node.
+const PLACES_FOR_A_LARGE_POD: usize = 3;
 
 /// The strategy's cost of a pod on an unused node has to be what that node would add to the bill, and 0 elsewhere.
 pub(crate) struct Packing<'a> {
@@ -128,6 +130,18 @@ impl<'a> Packing<'a> {
             }
         }
         reserve.review(&self.space);
+    }
+
+    /// Of a large cluster's remaining pods, the largest, if few places for them are left. The scheduler would spread
+    /// smaller pods over those places.
+    pub(super) fn short_of_room(&self, snapshot: &Snapshot) -> FixedBitSet {
+        let pods = self.planned.keys().copied().filter(|_| self.bookings.is_none()).sorted().collect_vec();
+        let bulk = bulk_among(snapshot, &pods);
+        let Some(largest) = pods.iter().copied().max_by_key(|&pod| bulk(pod)) else { return FixedBitSet::new() };
+        let large = pods.iter().filter(|&&pod| 2 * bulk(pod) > bulk(largest)).map(|pod| pod.index()).collect_vec();
+        let places = self.space.places_for(&self.space.scale.size(snapshot.pod(largest)));
+        let is_short = places < PLACES_FOR_A_LARGE_POD * large.len() + FEWEST_NODES_WITH_ROOM;
+        large.into_iter().filter(|_| is_short).collect()
     }
 
     /// Proposes the pods of one node, unless the nodes that they would take into use cost as much as that `saving`.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::cluster::model::Pod;
-use crate::cluster::snapshot::NodeId;
+use crate::cluster::snapshot::{NodeId, PodId, Snapshot};
 use crate::planning::scheduler::Layout;
 
 /// Amounts are capped, so that the sum of a million does not overflow.
@@ -43,5 +43,15 @@ impl<'a> Scale<'a> {
             };
             ((all as f64 * self.percent / 100.0) as i64).saturating_sub(used).clamp(-LARGEST_AMOUNT, LARGEST_AMOUNT)
         })
+    }
+}
+
+/// A pod's size as one number: its share of these pods' CPU or memory, whichever is larger.
+pub(crate) fn bulk_among<'s>(snapshot: &'s Snapshot, pods: &[PodId]) -> impl Fn(PodId) -> u64 + use<'s> {
+    let total = |name: &str| pods.iter().map(|&pod| snapshot.pod(pod).request(name) as f64).sum::<f64>();
+    let totals = ["cpu", "memory"].map(|name| (name, total(name).max(1.0)));
+    move |pod| {
+        let shares = totals.iter().map(|(name, total)| snapshot.pod(pod).request(name) as f64 / total);
+        (shares.fold(0.0, f64::max) * 1e12) as u64
     }
 }

@@ -86,6 +86,15 @@ impl<'a> Space<'a> {
         both(&self.kept, nodes).intersection_count(&self.roomy(size))
     }
 
+    /// How many pods of this size the kept nodes could take.
+    pub(super) fn places_for(&self, size: &[i64]) -> usize {
+        let places = |node: NodeId| {
+            let amounts = self.free(node).iter().zip(size).filter(|&(_, &size)| size > 0);
+            amounts.map(|(free, size)| (free / size).max(0) as usize).min().unwrap_or(0)
+        };
+        self.kept().map(places).fold(0, usize::saturating_add)
+    }
+
     fn roomy(&self, size: &[i64]) -> RefMut<'_, FixedBitSet> {
         let has_room = |node: NodeId| fits(size, self.free(node));
         RefMut::map(self.roomy.borrow_mut(), |known| {

@@ -439,6 +439,23 @@ fn an_eviction_that_waits_for_a_surge_takes_no_room_yet() {
     assert_eq!(afterwards.moves.len(), 1);
 }
 
+#[test]
+fn small_pods_do_not_overtake_a_large_one_while_its_room_is_scarce() {
+    let goes = |cpu_that_stays: &str| {
+        let kept = (0..100).map(|index| format!("a{index:02}")).join(" ");
+        let world =
+            World::new(&format!("{kept} x1 x2")).app("db", &kept, "spec: {volumes: [{name: data, emptyDir: {}}]}");
+        let world = world.app("large", "x1", "").cpu("large-*", "2").app("small", "x2", "");
+        let plan = plan(&world, "");
+        let (large, small) = (plan.nth(0), plan.nth(1));
+        let later = world.cpu("db-*", cpu_that_stays).snapshot();
+        let config = policy(&[(NAME, "")], STEERING).config;
+        let revalidation = plan::revalidate(&later, &config, [small].into_iter(), &[large], NOW, 9);
+        (revalidation.moves.len(), revalidation.is_cut_short)
+    };
+    assert_eq!([goes("1"), goes("2")], [(1, false), (0, true)]);
+}
+
 /// Every other node costs 1 and runs three pods. Those between are empty, and have this price.
 fn dear_and_cheap(nodes: usize, price: f64) -> World {
     let names = (0..nodes).map(|index| format!("{}{index:03}", ["a", "b", "c"][index % 3])).collect_vec();
