@@ -17,6 +17,8 @@ use crate::planning::scheduler::{Fidelity, Layout, Profiles, Scheduler, both, ke
 const MOST_ORDERS: usize = 64;
 const FEWEST_ORDERS: usize = 2;
 const STEPS_FOR_A_LOSS: usize = 150_000;
+/// Among fewer nodes, one more in each zone would cost too much.
+const MOST_NODES_WITHOUT_A_MARGIN: usize = 30;
 /// A drain has one order, but the scheduler breaks ties at random.
 const DRAIN_TRIES: usize = 3;
 const MOST_NAMES: usize = 3;
@@ -101,8 +103,22 @@ impl<'a> Replay<'a> {
 
     /// Keeps spares until the loss strands no pod that one could help, and returns them.
     pub(super) fn provide_for(&mut self, loss: &Loss) -> Vec<NodeId> {
-        let rounds = std::iter::repeat_with(|| self.try_loss(loss).1);
+        let loss = self.with_a_margin(loss);
+        let rounds = std::iter::repeat_with(|| self.try_loss(&loss).1);
         rounds.take_while(|kept| !kept.is_empty()).flatten().collect()
+    }
+
+    /// Few of the orders of a large zone's pods can be tried, and room that just does for those fails in others. So
+    /// the largest node of each other zone is taken to be lost too.
+    fn with_a_margin(&self, loss: &Loss) -> Loss {
+        let snapshot = self.layout().snapshot();
+        let mut nodes = loss.nodes.clone();
+        if let Some(zone) = loss.zone.as_deref().filter(|_| self.nodes().count() > MOST_NODES_WITHOUT_A_MARGIN) {
+            let largest_first = self.nodes().sorted_by_key(|&node| Reverse(snapshot.node(node).allocatable.cpu));
+            let others = largest_first.filter(|&node| snapshot.node(node).zone().is_some_and(|other| other != zone));
+            nodes.extend(others.unique_by(|&node| snapshot.node(node).zone()));
+        }
+        Loss { nodes, zone: loss.zone.clone() }
     }
 
     /// Lets the waiting pods in, and then empties the nodes as `rebalancer drain` does. Returns the spares that this

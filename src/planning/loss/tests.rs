@@ -136,7 +136,7 @@ fn assert_survival(worlds: impl Iterator<Item = World>, args: &str, key: &str) -
         assert_eq!(
             (most_pending(&world.packed(&plan), key), &survival(&plan)["survives"]),
             (0, &json!(true)),
-            "{seed}"
+            "{args}, seed {seed}"
         );
         plan.consolidations[0].emptied.len()
     });

@@ -445,7 +445,7 @@ fn small_pods_do_not_overtake_a_large_one_while_its_room_is_scarce() {
         let kept = (0..100).map(|index| format!("a{index:02}")).join(" ");
         let world =
             World::new(&format!("{kept} x1 x2")).app("db", &kept, "spec: {volumes: [{name: data, emptyDir: {}}]}");
-        let world = world.app("large", "x1", "").cpu("large-*", "2").app("small", "x2", "");
+        let world = world.app("large", "x1", "").cpu("large-*", "2").app("small", "x2", "").cpu("small-*", "100m");
         let plan = plan(&world, "");
         let (large, small) = (plan.nth(0), plan.nth(1));
         let later = world.cpu("db-*", cpu_that_stays).snapshot();
