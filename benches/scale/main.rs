@@ -16,9 +16,10 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use clusters::Shape;
-use harness::ControlPlane;
+use harness::{ControlPlane, NAMESPACE};
 use itertools::Itertools;
 use measure::Usage;
+use serde_json::json;
 use strum::VariantArray;
 
 /// Fills a real control plane, and times dry runs against the download of its pods.
@@ -72,6 +73,8 @@ fn main() {
         manifests.extend(guard::manifests(args.nodes.into()));
     }
     let pods = fill::fill(&plane, manifests);
+    // The harness keeps its service accounts there.
+    plane.api.post("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}));
     let user = plane.user_with_token("admin");
     let kubeconfig = format!("--kubeconfig={}", user.kubeconfig().display());
     println!("{} nodes and {pods} pods, at {kubeconfig}", args.nodes);
