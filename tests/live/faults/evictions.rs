@@ -107,7 +107,9 @@ fn an_only_replica_that_becomes_ready_just_before_its_eviction_stays() {
     let api = scene.cluster.control_plane.api.clone();
     let status = format!("/api/v1/namespaces/{NAMESPACE}/pods/{}/status", scene.cluster.kubelets.pods("web")[0].name);
     let set_ready = move |ready: &str| {
-        api.patch(&status, &json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}));
+        // Long after its start, because a pod that is still starting would be held anyway.
+        let condition = json!({"type": "Ready", "status": ready, "lastTransitionTime": jiff::Timestamp::now()});
+        api.patch(&status, &json!({"status": {"startTime": "2024-01-01T00:00:00Z", "conditions": [condition]}}));
     };
     set_ready("False");
     scene.cluster.taint("old");
