@@ -56,6 +56,10 @@ impl Stored {
         if kind == "Pod" {
             add_missing(&mut object, model_pod);
         }
+        // The API server takes an object without a UID for one that does not exist, and refuses to patch it.
+        if object["metadata"]["uid"].is_null() {
+            object["metadata"]["uid"] = object["metadata"]["name"].clone();
+        }
         let name = object["metadata"]["name"].as_str().unwrap();
         let (key, path) = match object["metadata"]["namespace"].as_str() {
             Some(namespace) => (format!("{namespace}/{name}"), format!("namespaces/{namespace}/{resource}/{name}")),
