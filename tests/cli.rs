@@ -1,8 +1,13 @@
 //! The program as people run it, without a cluster.
 
+#[path = "live/harness/port.rs"]
+mod port;
+
 use std::net::TcpListener;
+use std::sync::LazyLock;
 
 use assert_cmd::Command;
+use port::Port;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -53,7 +58,8 @@ impl Ran {
 
 /// A kubeconfig for a loopback port on which nothing listens, and that port's URL.
 fn dead_cluster(user: &str) -> (String, String) {
-    let server = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    static UNUSED: LazyLock<Port> = LazyLock::new(Port::reserve);
+    let server = format!("http://127.0.0.1:{}", *UNUSED);
     let kubeconfig = format!(
         "current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
          clusters: [{{name: c, cluster: {{server: '{server}'}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
@@ -366,7 +372,7 @@ fn flags_that_cannot_be_honoured_are_exit_2() {
     let pairs = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
     std::fs::write(shell.0.path().join("crt"), pairs[0].cert.pem()).unwrap();
     std::fs::write(shell.0.path().join("other"), pairs[1].signing_key.serialize_pem()).unwrap();
-    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let free = Port::reserve();
     let cases = [
         ("--tls-sni-cert-key=a.crt,a.key", "--tls-sni-cert-key"),
         ("--tls-cert-file=crt", "together"),
@@ -392,7 +398,7 @@ fn flags_that_cannot_be_honoured_are_exit_2() {
     // A list that is given twice is joined.
     let working = WORKING_FLAGS.replace("23,29", "");
     for (flags, message) in cases {
-        let ran = shell.run(&format!("{working} --secure-port={} {flags}", free.port()));
+        let ran = shell.run(&format!("{working} --secure-port={} {flags}", free));
         assert_eq!(ran.status, 2, "{flags}: {}", ran.stderr);
         ran.failed(2, &[message]);
     }

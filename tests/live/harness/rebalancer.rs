@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::process::{Command, ExitStatus, Stdio};
-use std::{fmt, fs};
+use std::{env, fmt, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -90,7 +90,7 @@ impl Rebalancer {
 
     fn new() -> Self {
         let home = TempDir::new().unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rebalancer"));
+        let mut command = Command::new(env::var_os("REBALANCER").unwrap_or(env!("CARGO_BIN_EXE_rebalancer").into()));
         // Whatever the binary does, it must not find the developer's own cluster or proxy.
         command.env_clear().env("HOME", home.path());
         Self { command, metrics_port: None, home }
