@@ -1,5 +1,7 @@
+mod older_form;
 mod presets;
 mod shipped;
+mod wrappers;
 
 use itertools::Itertools;
 
@@ -74,28 +76,6 @@ fn the_default_policy_and_a_clean_one_give_no_finding() {
 }
 
 #[test]
-fn every_way_of_keeping_a_policy_gives_the_same_plan() {
-    let values = format!("kind: CronJob\ndeschedulerPolicy:\n{}", indented(BODY, 2));
-    let json: serde_json::Value = serde_yaml::from_str(&clean()).unwrap();
-    let forms = [
-        clean().replace('\n', "\r\n"),
-        format!("---\n# nothing\n---\nkind: ServiceAccount\n---\n{}---\n", clean()),
-        edited("true", "yes"),
-        edited("namespaces: {include: [shop]}", "<<: &scope {namespaces: {include: [shop]}}"),
-        edited("    plugins:\n", "    plugins:\n      preevictionfilter: {enabled: [DefaultEvictor]}\n"),
-        edited("    plugins:\n", "    plugins:\n      preEvictionFilter: {enabled: [DefaultEvictor]}\n"),
-        serde_json::to_string_pretty(&json).unwrap().replace("  ", "\t"),
-        config_map(&clean()),
-        format!("kind: HelmRelease\nspec:\n  values:\n    descheduler:\n{}", indented(&values, 6)),
-        config_map(&values),
-        values,
-    ];
-    for form in forms {
-        assert_eq!(strictly(&form), strictly(&clean()), "{form}");
-    }
-}
-
-#[test]
 fn leftovers_are_only_warnings() {
     let leftovers =
         ["tracing: {a: b}", "metadata: {name: x}", "nodeSelector:", "strategies: null", "maxNoOfPodsToEvictTotal: 2"];
@@ -163,16 +143,6 @@ fn all_errors_come_at_once() {
 }
 
 #[test]
-fn a_file_without_exactly_one_policy_is_refused() {
-    for text in ["", "# later\n", "---\n"] {
-        assert_refused(text, 1, &["empty"]);
-    }
-    assert_refused("- a list\n", 1, &["no policy"]);
-    assert_refused("kind: Service\n", 1, &["not a descheduler policy"]);
-    assert_refused(&format!("{}---\n{}", clean(), clean()), 18, &["lines 1 and 18"]);
-}
-
-#[test]
 fn deep_nesting_and_alias_bombs_are_refused() {
     assert_refused(&"[".repeat(100_000), 1, &["YAML"]);
     let levels =
@@ -222,23 +192,6 @@ fn a_stray_key_is_an_error_if_one_of_its_profiles_does_not_repeat_it() {
     assert_refused(&aliased, 12, &["unknown key"]);
 }
 
-#[test]
-fn a_stray_key_of_an_older_strategy_is_a_warning_if_that_is_off_or_it_repeats_the_evictor() {
-    let with = |entries: &str| strictly(&OLD.replace("{enabled: false}", &format!("{{{entries}}}")));
-    let (plan, findings) = with("enabled: false, thresholds: {cpu: 20}");
-    assert_eq!(plan, strictly(OLD).0);
-    assert!(findings.iter().any(|finding| finding.starts_with("8 warning unknown key `thresholds`")), "{findings:?}");
-    assert!(with("enable: true").0.is_none());
-
-    let enabled = |entries: &str| {
-        let strategies = format!("strategies:\n  RemoveFailedPods: {{enabled: true, {entries}}}");
-        strictly(&OLD.replace("strategies:", &strategies)).0.is_some()
-    };
-    assert!(enabled("evictLocalStoragePods: true") && enabled("params: {evictLocalStoragePods: true}"));
-    assert!(enabled("nodeFit: true, params: {nodeFit: true}"));
-    assert!(!enabled("nodeFit: true") && !enabled("colour: blue"));
-}
-
 const OLD: &str = "\
 apiVersion: descheduler/v1alpha1
 kind: DeschedulerPolicy
@@ -253,30 +206,6 @@ strategies:
     weight: 5
     params: {includeSoftConstraints: true, nodeFit: true}
 ";
-
-#[test]
-fn the_older_form_runs_what_it_enables_with_its_parameters() {
-    let workloads = |text: &str| strictly(text).0.unwrap().moves().map(|each| each.subject.workload.clone()).join(" ");
-    assert_eq!(workloads(OLD), "Deployment/web Deployment/cache");
-    assert_eq!(workloads(&OLD.replace("SoftConstraints: true", "SoftConstraints: false")), "Deployment/web");
-    assert_eq!(workloads(&OLD.replace("StoragePods: true", "StoragePods: false")), "Deployment/web");
-    assert_eq!(workloads(&OLD.replace("nodeFit: true", "thresholdPriority: 0")), "");
-    let with_duplicates = OLD.replacen("enabled: false", "enabled: true", 1);
-    assert_eq!(workloads(&with_duplicates), workloads(OLD));
-    assert!(workloads(&with_duplicates.replace("ReplicaSet", "Job")).contains("Deployment/api"));
-    let values = format!("deschedulerPolicy:\n{}", indented(&OLD.lines().skip(2).join("\n"), 2));
-    assert_eq!(workloads(&values), workloads(OLD));
-    assert!(strictly(OLD).1[0].contains("warning this is a descheduler/v1alpha1 policy"));
-}
-
-#[test]
-fn the_older_form_is_read_as_strictly() {
-    assert_refused(&OLD.replace("nodeFit", "nodeFits"), 12, &["unknown key `nodeFits`"]);
-    assert_refused(&OLD.replace("weight: 5", "namespaces: {exclude: [shop]}"), 11, &["`params`"]);
-    assert_refused(&OLD.replace("RemoveDuplicates:", "RemoveDuplicate:"), 5, &["did you mean `RemoveDuplicates`"]);
-    assert_refused(&OLD.replace("StoragePods: true", "StoragePods: 'true'"), 3, &["true or false"]);
-    assert_refused(&OLD.replace("nodeFit: true", "thresholdPriority: 1, thresholdPriorityClassName: a"), 12, &["both"]);
-}
 
 fn enabling(strategy: &str, args: &str) -> String {
     let point = Registry::builtin().get(strategy).unwrap().point;
@@ -384,26 +313,6 @@ fn the_canonical_form_means_the_same_and_is_its_own() {
 }
 
 #[test]
-fn the_older_form_carries_over_every_strategys_parameters() {
-    let old = "deschedulerPolicy:\n  strategies:\n    \
-        LowNodeUtilization: {enabled: true, params: {namespaces: {exclude: [a]}, \
-          nodeResourceUtilizationThresholds: {thresholds: {cpu: 1}, targetThresholds: {cpu: 2}}}}\n    \
-        PodLifeTime: {enabled: true, params: {podLifeTime: {maxPodLifeTimeSeconds: 3, podStatusPhases: [Pending]}}}\n    \
-        RemoveFailedPods: {enabled: true, params: {failedPods: {reasons: [Evicted]}}}\n    \
-        RemovePodsHavingTooManyRestarts: {enabled: true, params: {podsHavingTooManyRestarts: {podRestartThreshold: 4}}}";
-    let policy: serde_json::Value = serde_yaml::from_str(&converted(old)).unwrap();
-    let args =
-        policy["profiles"].as_array().unwrap().iter().map(|profile| profile["pluginConfig"][1]["args"].to_string());
-    let expected = [
-        r#"{"evictableNamespaces":{"exclude":["a"]},"targetThresholds":{"cpu":2},"thresholds":{"cpu":1}}"#,
-        r#"{"maxPodLifeTimeSeconds":3,"states":["Pending"]}"#,
-        r#"{"reasons":["Evicted"]}"#,
-        r#"{"podRestartThreshold":4}"#,
-    ];
-    assert_eq!(args.collect_vec(), expected);
-}
-
-#[test]
 fn each_example_does_its_job_and_draws_no_advice() {
     use crate::testing::{World, spread};
     let crowded = World::new("a1 b1")
@@ -460,44 +369,6 @@ fn the_schema_file_is_current_and_the_manual_has_every_key_in_it() {
 }
 
 #[test]
-fn a_key_that_has_slipped_out_of_the_policy_is_refused() {
-    let values = format!("deschedulerPolicy:\n{}", indented(BODY, 2));
-    let parameter = "parameters: [{name: deschedulerPolicy.maxNoOfPodsToEvictTotal, value: '0'}]";
-    let cases = [
-        (format!("{values}maxNoOfPodsToEvictPerNode: 0"), 16),
-        (format!("{values}strategies: {{}}"), 16),
-        (format!("{values}{parameter}"), 16),
-        (format!("{}---\ngracePeriodSeconds: 0", clean()), 18),
-        (format!("{}  evictionBurst: 1", config_map(&clean())), 20),
-    ];
-    for (text, line) in cases {
-        assert_refused(&text, line, &["outside the policy"]);
-    }
-}
-
-#[test]
-fn copies_references_and_prose_are_not_second_policies() {
-    let values = indented(&format!("deschedulerPolicy:\n{}", indented(BODY, 2)), 8);
-    let source = format!("  source:\n    helm:\n      values: |\n{values}");
-    let forms = [
-        format!("kind: Application\nspec:\n{source}status:\n{source}"),
-        format!("{}  README: 'Edit the DeschedulerPolicy: carefully: it evicts'", config_map(&clean())),
-        format!("{}---\nkind: Kustomization\npatches: [{{target: {{kind: DeschedulerPolicy}}}}]", clean()),
-        format!("{}---\nkind: KubeSchedulerConfiguration\nprofiles: [a]", clean()),
-    ];
-    for form in forms {
-        assert_eq!(strictly(&form), strictly(&clean()), "{form}");
-    }
-}
-
-#[test]
-fn an_error_in_a_quoted_policy_is_reported_at_its_key_and_not_at_another_line() {
-    let policy = edited("EvictTotal", "EvictTotals");
-    assert_refused(&format!("data:\n  policy.yaml: {policy:?}\n{}", "# a token\n".repeat(20)), 2, &["EvictTotals"]);
-    assert_refused(&format!("data:\n  policy.yaml:\n    |\n{}", indented(&policy, 4)), 6, &["EvictTotals"]);
-}
-
-#[test]
 fn slips_that_would_lift_a_filter_are_refused_with_advice_that_works() {
     assert_refused(&enabling("RemoveDuplicates", "namespaces: {exclude:shop}"), 7, &["space after the colon"]);
     assert_refused(&enabling("RemoveDuplicates", "excludeOwnerKinds: [statefulsets]"), 7, &["write `StatefulSet`"]);
@@ -516,80 +387,11 @@ fn a_non_breaking_space_is_named() {
 }
 
 #[test]
-fn older_phases_and_states_add_up() {
-    let with = |lists: &str| {
-        let params = format!("params: {{podLifeTime: {{maxPodLifeTimeSeconds: 3, {lists}}}}}");
-        converted(&format!("{OLD}  PodLifeTime: {{enabled: true, {params}}}"))
-    };
-    assert_eq!(
-        with("states: [PodInitializing], podStatusPhases: [Pending]"),
-        with("states: [Pending, PodInitializing]")
-    );
-}
-
-#[test]
 fn a_forks_plugin_is_named_with_what_to_use() {
     let filter = edited("    plugins:\n", "    plugins:\n      filter: {enabled: [KubevirtMigrationAware]}\n");
     assert_refused(&filter, 15, &["OpenShift's fork", "EvictionsInBackground"]);
     assert_refused(&edited("name: DefaultEvictor", "name: LoadAware"), 7, &["Volcano's fork", "metricsUtilization"]);
     assert_refused("apiVersion: operator.openshift.io/v1\nkind: KubeDescheduler", 2, &["operator", "ConfigMap"]);
-}
-
-#[test]
-fn values_without_profiles_get_the_charts_and_a_warning() {
-    let expected = converted(DEFAULT);
-    let forms = [
-        include_str!("../../../charts/rebalancer/values.yaml"),
-        "kind: Deployment",
-        "USER-SUPPLIED VALUES:\nschedule: '0 * * * *'\nnodeSelector: {pool: ops}",
-        "deschedulerPolicy: {ignorePvcPods: true}",
-        "descheduler: {replicas: 2}",
-        "kind: HelmRelease\nspec: {chart: {spec: {chart: descheduler}}}",
-        "kind: Application\nspec: {source: {chart: descheduler, helm: {values: 'suspend: true'}}}",
-    ];
-    for form in forms {
-        assert_eq!(converted(form), expected, "{form}");
-        assert!(matches!(&strictly(form).1[..], [only] if only.contains("chart's default")), "{:?}", strictly(form).1);
-    }
-}
-
-#[test]
-fn what_only_looks_like_values_without_a_policy_is_refused() {
-    let cases: [(&str, u64, &[&str]); 9] = [
-        ("schedule: '0 * * * *'\ndeschedulerPolicies: {profiles: []}", 2, &["did you mean `deschedulerPolicy`"]),
-        ("suspend: true\ndeschedulerPolicy: null", 2, &["is null", "ConfigMap"]),
-        ("suspend: true\ndeschedulerPolicy: [a]", 2, &["not a map"]),
-        ("suspend: true\nprofiles: []", 1, &["`kind` is missing"]),
-        ("nodeSelector: pool=web", 1, &["`kind` is missing"]),
-        ("kind: Deployment\nmetadata: {name: web}", 1, &["not a descheduler policy"]),
-        ("kind: HelmRelease\nspec: {chart: {spec: {chart: nginx}}}", 1, &["not a descheduler policy"]),
-        ("spec:\n  chart: descheduler\n  valuesFrom: [{name: a}]", 3, &["`valuesFrom`"]),
-        ("deschedulerPolicy: {}\ndeschedulerPolicyAPIVersion: v2", 2, &["unknown API version"]),
-    ];
-    for (text, line, words) in cases {
-        assert_refused(text, line, words);
-    }
-}
-
-#[test]
-fn older_values_get_the_parameters_that_they_lack_and_a_bare_policy_does_not() {
-    let strategies = "strategies:\n  RemovePodsViolatingNodeAffinity: {enabled: true}\n  LowNodeUtilization:\n    \
-        enabled: true\n    params: {nodeResourceUtilizationThresholds: {thresholds: {cpu: 5}}}\n";
-    let values =
-        format!("deschedulerPolicyAPIVersion: descheduler/v1alpha2\ndeschedulerPolicy:\n{}", indented(strategies, 2));
-    let policy: serde_json::Value = serde_yaml::from_str(&converted(&values)).unwrap();
-    let expected = [
-        r#"{"targetThresholds":{"cpu":50,"memory":50,"pods":50},"thresholds":{"cpu":5,"memory":20,"pods":20}}"#,
-        r#"{"nodeAffinityType":["requiredDuringSchedulingIgnoredDuringExecution"]}"#,
-    ];
-    assert_eq!([0, 1].map(|index| policy["profiles"][index]["pluginConfig"][1]["args"].to_string()), expected);
-    assert_refused(&format!("{}{strategies}", HEAD.replace("alpha2", "alpha1")), 4, &["`nodeAffinityType` is missing"]);
-}
-
-#[test]
-fn a_template_in_values_is_named_as_the_cause() {
-    let values = format!("deschedulerPolicy:\n{}", indented(&BODY.replace("shop", "'{{ .Release.Namespace }}'"), 2));
-    assert!(strictly(&values).1.iter().any(|line| line.starts_with("12 warning") && line.contains("helm template")));
 }
 
 #[test]
