@@ -40,9 +40,9 @@ pub(super) fn has_strict_budget(objects: &Objects, pod: &Pod) -> bool {
     budgets(objects, pod).any(|budget| budget.is_closed() || budget.never_allows())
 }
 
-/// Whether the API server would refuse the eviction just now, whatever the guard says.
+/// Whether the API server would refuse the eviction just now, whatever the guard says. It may let an unready pod go.
 pub(super) fn is_refused_by_budget(objects: &Objects, pod: &Pod) -> bool {
-    budgets(objects, pod).any(|budget| budget.allowed == 0)
+    pod.is_ready() && budgets(objects, pod).any(|budget| budget.allowed == 0)
 }
 
 fn budgets<'a>(objects: &'a Objects, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {

@@ -49,8 +49,9 @@ pub(crate) struct Reviewer {
     max_delay: Duration,
     /// By UID, when each pod's eviction was allowed. A drain asks for all of a node's pods at once.
     leaving: HashMap<Box<str>, Time>,
-    /// By UID, when each pod's refusals end. It bounds them also if the pod's request is missing.
-    deadlines: HashMap<Box<str>, Time>,
+    /// By UID and readiness, when each pod's refusals end. It bounds them also if the pod has no request. Refusals of a
+    /// starting pod must not use up the time for its own surge.
+    deadlines: HashMap<(Box<str>, bool), Time>,
 }
 
 impl Reviewer {
@@ -64,7 +65,7 @@ impl Reviewer {
 
     /// For when the request could not be put on the pod, so that no surge will come.
     pub(crate) fn give_up(&mut self, uid: &str, now: Time) {
-        self.deadlines.insert(uid.into(), now);
+        self.deadlines.insert((uid.into(), true), now);
     }
 
     pub(crate) fn review(&mut self, eviction: &Eviction, view: View<'_>) -> Answer {
@@ -80,7 +81,7 @@ impl Reviewer {
         match self.refusal(eviction, pod, view) {
             Ok((wait, request)) => {
                 self.leaving.remove(&pod.uid);
-                self.deadlines.insert(pod.uid.clone(), request.expires_at);
+                self.deadlines.insert((pod.uid.clone(), pod.is_ready()), request.expires_at);
                 let is_missing =
                     wait != Wait::GuardedPods && pod.is_ready() && SurgeRequest::open_on(pod, view.now).is_none();
                 Answer::Refuse { wait, until: request.expires_at, request: is_missing.then_some(request) }
@@ -143,12 +144,13 @@ impl Reviewer {
             && (self.is_last_ready(pod, objects) || is_behind_budget())
     }
 
-    /// Until when the pod's eviction may be refused, counted from the first refusal by any replica.
+    /// Until when the pod's eviction may be refused, counted from the first refusal. Only a request on the pod tells
+    /// of another replica's.
     fn deadline(&self, pod: &Pod, view: View<'_>) -> Result<Time, Allowance> {
         let is_behind_budget = is_refused_by_budget(view.objects, pod);
         let rest = if is_behind_budget { RETRY_BEHIND_BUDGET_SECONDS } else { REMEMBERED_SECONDS };
         let on_pod = SurgeRequest::of(pod, view.now).map(|request| request.expires_at);
-        let known = on_pod.into_iter().chain(self.deadlines.get(&pod.uid).copied());
+        let known = on_pod.into_iter().chain(self.deadlines.get(&(pod.uid.clone(), pod.is_ready())).copied());
         let latest = duration::after(view.now, self.max_delay);
         let deadline = known.filter(|deadline| view.now < deadline + rest).fold(latest, Time::min);
         if view.now < deadline { Ok(deadline) } else { Err(Allowance::TimeIsUp) }

@@ -117,6 +117,15 @@ fn a_starting_replacement_waits_if_its_surge_is_about_to_evict_the_last_ready_re
 }
 
 #[test]
+fn a_starting_replacement_waits_only_once_and_that_takes_no_time_from_its_own_surge() {
+    let surging = draining("a1 b1").unready("web-0", 5, 5).released("web-1", "{}").budget("web", "web", [0, 1, 1]);
+    let mut reviewer = reviewer("");
+    let answers = [0, 300, 400].map(|later| ask(&mut reviewer, &surging, "web-0", later));
+    assert_eq!(answers, ["429 OtherReplicas", "TimeIsUp", "TimeIsUp"]);
+    assert_eq!(ask(&mut reviewer, &draining("a1"), "web-0", 500), "429 Replacement");
+}
+
+#[test]
 fn the_policys_windows_and_nodes_apply_and_its_limits_do_not() {
     for (top, expected) in [
         ("evictionWindows: [{start: '10:00', end: '11:00', timeZone: UTC}]", "OutsideWindow"),
