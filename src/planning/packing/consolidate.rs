@@ -35,6 +35,8 @@ const EASY_PARTS: f64 = 2.0;
 const MOST_SWAPS: usize = 3;
 /// Where the places are loose, other bins are kept only if each further move saves this part of what an item costs.
 const SHARE_SAVED_BY_A_MOVE: f64 = 1.0 / 3.0;
+/// Bins count as equally full to within one of so many parts.
+const LOAD_STEPS: f64 = 8.0;
 
 /// Each item that moves, with its new bin. There are none unless the cost falls.
 pub(crate) fn consolidate(problem: &Problem) -> Vec<(usize, usize)> {
@@ -80,6 +82,15 @@ pub(crate) fn consolidate(problem: &Problem) -> Vec<(usize, usize)> {
         }
     }
     search.improve();
+    // After a run that was cut short, the starts above would keep half-emptied bins and empty those that it has filled.
+    if problem.is_loose && steps < STEPS_FOR_STARTS {
+        let mut other = Search::new(problem);
+        other.start(&other.emptiest_first(&orders[0]));
+        if other.cost_with_moves() < search.cost_with_moves() {
+            other.improve();
+            search = other;
+        }
+    }
     search.spare_offers();
     if search.cost() >= at_start {
         return Vec::new();
@@ -161,6 +172,10 @@ impl<'p> Search<'p> {
         self.emptied.iter().map(|&bin| self.residents[bin].len() as i64).sum()
     }
 
+    fn cost_with_moves(&self) -> f64 {
+        self.cost() as f64 + self.moves() as f64 * self.price_of_a_move
+    }
+
     /// Whether such a change of the cost pays for so many further moves.
     fn is_worth(&self, cost: i64, moves: i64) -> bool {
         cost < 0 && moves as f64 * self.price_of_a_move < -cost as f64
@@ -219,6 +234,17 @@ impl<'p> Search<'p> {
             a.iter().zip(b).fold(Ordering::Equal, |order, (a, b)| order.then(a.total_cmp(b)))
         };
         keyed.sorted_by(|(a, _), (b, _)| compare(a, b)).map(|(_, bin)| bin).collect()
+    }
+
+    /// Bins that are about as full keep their order.
+    fn emptiest_first(&self, bins: &[usize]) -> Vec<usize> {
+        let load = |&bin: &usize| {
+            let mut sum = vec![0; self.problem.resources()];
+            self.residents[bin].iter().for_each(|&item| add(&mut sum, &self.problem.items[item].size, 1));
+            let shares = sum.iter().zip(&self.capacities[bin]).map(|(&used, &all)| used as f64 / all.max(1) as f64);
+            (shares.fold(0.0, f64::max) * LOAD_STEPS) as i64
+        };
+        bins.iter().copied().sorted_by_cached_key(load).collect()
     }
 
     /// Empties as many bins as the sums allow. Gives up each one that has an item left over, and returns those.

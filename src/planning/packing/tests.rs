@@ -254,6 +254,17 @@ fn where_the_places_are_loose_small_items_move_rather_than_few() {
 }
 
 #[test]
+fn a_loose_packing_that_was_cut_short_is_finished_and_not_begun_anew() {
+    // The large bin has one item left, and its others have filled four small bins.
+    let small = (1..=4).flat_map(|bin| [(bin, 4); 8]);
+    let items = [(0, 30)].into_iter().chain(small).collect_vec();
+    let mut problem = Problem { is_loose: true, ..line(&[130, 8, 8, 8, 8, 30], &items) };
+    problem.bins.iter_mut().zip([160, 40, 40, 40, 40, 30]).for_each(|(bin, cost)| bin.cost = cost);
+    problem.bins[5].is_pinned = true;
+    assert_eq!(consolidate(&problem), [(0, 5)]);
+}
+
+#[test]
 fn offers_whose_resources_make_up_for_one_another_are_mixed() {
     // Each present bin holds one item of 3 and 1, and one of 1 and 3. Two offers of different shapes hold six items.
     let mut problem = line(&[0; 90], &(0..60).map(|item| (item / 2, 0)).collect_vec());
