@@ -1,7 +1,5 @@
 //! The moves of a plan that are still to be made, found in a later snapshot.
 
-use std::cell::{Cell, OnceCell};
-
 use foldhash::HashMap;
 use itertools::Itertools;
 
@@ -19,14 +17,19 @@ pub(super) struct Due<'a> {
     /// Of both sorts.
     surges_by_node: std::collections::HashMap<&'a Name, Vec<&'a Move>>,
     pub planned_at: Time,
+}
+
+/// What a revalidation has found so far about the due commands.
+#[derive(Default)]
+pub(super) struct Tally {
     /// How many searched commands have a move that is accepted or waits for its landing.
-    pub active_commands: Cell<usize>,
+    pub active_commands: usize,
     /// How many others wait for pods to start.
-    pub paced_commands: Cell<usize>,
+    pub paced_commands: usize,
     /// Whether a command was not checked, because others have to go first.
-    pub has_left_commands_out: Cell<bool>,
+    pub has_left_commands_out: bool,
     /// See [`Revalidation`](super::Revalidation).
-    pub in_the_way: OnceCell<Vec<NodeId>>,
+    pub in_the_way: Vec<NodeId>,
 }
 
 impl<'a> Due<'a> {
@@ -46,10 +49,6 @@ impl<'a> Due<'a> {
             moves: snapshot.pods().filter_map(|(id, pod)| Some((id, *due.get(&*pod.uid)?))).collect(),
             postponed: staying.filter_map(|(id, pod)| Some((id, *later.get(&*pod.uid)?))).collect(),
             planned_at,
-            active_commands: Cell::new(0),
-            paced_commands: Cell::new(0),
-            has_left_commands_out: Cell::new(false),
-            in_the_way: OnceCell::new(),
         }
     }
 

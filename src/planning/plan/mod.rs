@@ -57,7 +57,7 @@ pub use cost::Cost;
 pub use goal::{Goal, Precedence};
 pub(crate) use hold::{Harm, Hold, JobFailure, Limit, NodeCounts, Odds, Opponent, Unsteerable, WayOut};
 pub(crate) use note::Note;
-pub(crate) use packing::{Packing, Scale, bulk_among};
+pub(crate) use packing::{Packing, Scale, share_among};
 pub use planner::{Planner, Verdict};
 pub use proposal::Proposal;
 pub(crate) use protection::{PriorityThreshold, Protections};

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::admission::{self, Admission};
 use super::command::Move;
 use super::context::{Candidate, Context};
-use super::due::Due;
+use super::due::{Due, Tally};
 use super::goal::Goal;
 use super::hold::Hold;
 use super::note::Note;
@@ -42,11 +42,20 @@ pub struct Planner<'a> {
     pub(super) recorder: Recorder,
     /// If set, only these pods may be proposed, and `revalidation` answers the proposals.
     pub(super) due: Option<&'a Due<'a>>,
+    pub(super) tally: Tally,
 }
 
 impl<'a> Planner<'a> {
     pub(super) fn new(context: &'a Context<'a>, turn: Turn<'a>, state: State<'a>) -> Self {
-        Self { context, turn, state, admission: Admission::default(), recorder: Recorder::default(), due: None }
+        Self {
+            context,
+            turn,
+            state,
+            admission: Admission::default(),
+            recorder: Recorder::default(),
+            due: None,
+            tally: Tally::default(),
+        }
     }
 
     pub(super) fn begin_turn(&mut self, turn: Turn<'a>) {

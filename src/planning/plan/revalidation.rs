@@ -84,8 +84,8 @@ pub(crate) fn revalidate<'a>(
     let name = |node: NodeId| snapshot.node(node).name.clone();
     let shares_taints = !avoided.is_clear();
     let avoided = avoided.difference(planner.layout().kept_empty()).map(NodeId::at).map(name).collect();
-    let in_the_way = due.in_the_way.get().into_iter().flatten().copied().map(name).collect();
-    let is_cut_short = planner.state.is_full() || planner.has_enough_commands(&due) || due.has_left_commands_out.get();
+    let in_the_way = planner.tally.in_the_way.iter().copied().map(name).collect();
+    let is_cut_short = planner.state.is_full() || planner.has_enough_commands() || planner.tally.has_left_commands_out;
     let commands = planner.recorder.take_commands(&context, &mut planner.state);
     let moves = commands.into_iter().flat_map(|command| command.moves).collect_vec();
     let holds = planner.recorder.held.into_sorted().into_iter().filter(|&(pod, _)| due.get(pod).is_some());
@@ -110,7 +110,8 @@ impl Planner<'_> {
         if let Some(packing) = &mut packing {
             packing.keep_room_for(self.layout(), &remaining.iter().map(|&(pod, _)| pod).collect_vec());
         }
-        let short_of_room = packing.as_ref().map(|packing| packing.short_of_room(snapshot)).unwrap_or_default();
+        let wanted = remaining.iter().map(|&(pod, _)| pod).filter(|&pod| self.is_still_wanted(pod));
+        let short_of_room = packing.as_ref().map(|packing| packing.short_of_room(snapshot, wanted)).unwrap_or_default();
         let makes_room = moves.iter().any(|(_, planned)| planned.makes_room_for.is_some());
         let being_cleared = if makes_room { nodes_being_cleared(snapshot, &remaining) } else { FixedBitSet::new() };
         for command in moves.chunk_by(|(_, a), (_, b)| a.terms.is_some() && a.terms == b.terms) {
@@ -124,11 +125,10 @@ impl Planner<'_> {
             };
             // Large pods that wait for their replicas must not be overtaken while their room is scarce.
             let has_begun = !command.iter().any(|&(pod, _)| self.key(pod) == terms.first_pod);
-            if !(short_of_room.is_clear()
-                || has_begun
-                || command.iter().any(|(pod, _)| short_of_room.contains(pod.index())))
-            {
-                due.has_left_commands_out.set(true);
+            let has_a_large_pod = command.iter().any(|(pod, _)| short_of_room.contains(pod.index()));
+            let would_overtake = !short_of_room.is_clear() && !has_begun && !has_a_large_pod;
+            if would_overtake {
+                self.tally.has_left_commands_out = true;
             } else if let Some((packing, (_, saving))) = packing.as_mut().zip(terms.packing) {
                 packing.empty(self, &command.iter().map(|&(pod, _)| pod).collect_vec(), saving, &subject.reason);
             } else if let Some(proposal) = self.proposal_of(command, terms, &remaining) {
@@ -138,10 +138,10 @@ impl Planner<'_> {
         packing.map(|packing| packing.avoided().clone()).unwrap_or_default()
     }
 
-    fn has_enough_commands(&self, due: &Due<'_>) -> bool {
+    fn has_enough_commands(&self) -> bool {
         let most = |share: usize| (self.snapshot().nodes().len() / share).clamp(FEWEST_COMMANDS, MOST_COMMANDS);
-        let active = due.active_commands.get();
-        active >= most(NODES_PER_ACTIVE_COMMAND) || active + due.paced_commands.get() >= most(NODES_PER_BEGUN_COMMAND)
+        let active = self.tally.active_commands;
+        active >= most(NODES_PER_ACTIVE_COMMAND) || active + self.tally.paced_commands >= most(NODES_PER_BEGUN_COMMAND)
     }
 
     fn is_still_wanted(&self, pod: PodId) -> bool {
@@ -248,7 +248,7 @@ impl Planner<'_> {
             let (place, planned) = due.moves[pod];
             (is_of_one_node && planned.method != Method::Surge, place)
         });
-        if proposal.pods.is_empty() || (proposal.is_searched() && self.has_enough_commands(due)) {
+        if proposal.pods.is_empty() || (proposal.is_searched() && self.has_enough_commands()) {
             return Ok(());
         }
         // A victim that has yet to go makes its node look fuller than it will be when the next replacement comes.
@@ -347,13 +347,12 @@ impl Planner<'_> {
             let contested = proposal.packing.map(|(rules, _)| contested_nodes(self, rules, *pod, offered));
             let candidate = Candidate { contested: contested.as_ref(), ..candidate };
             self.accept_one_of([candidate], reason);
-            self.note_taints_in_the_way(due, *pod, offered);
+            self.note_taints_in_the_way(*pod, offered);
         }
         let holds = || proposal.pods.iter().filter_map(|pod| self.recorder.held.get(pod)).map(|held| &*held.hold);
         let is_active = proposal.pods.iter().any(|&pod| self.has_moved(pod)) || holds().contains(&&Hold::Contested);
         if proposal.is_searched() && (is_active || holds().any(Hold::waits_for_other_moves)) {
-            let commands = if is_active { &due.active_commands } else { &due.paced_commands };
-            commands.update(|count| count + 1);
+            *(if is_active { &mut self.tally.active_commands } else { &mut self.tally.paced_commands }) += 1;
         }
     }
 
@@ -363,12 +362,12 @@ impl Planner<'_> {
         self.hold(candidate, reason, hold.filter(|hold| *hold != Hold::Contested).unwrap_or(Hold::SurgeFirst));
     }
 
-    fn note_taints_in_the_way(&self, due: &Due<'_>, pod: PodId, offered: &FixedBitSet) {
-        let tainted =
-            offered.ones().map(NodeId::at).filter(|&node| self.snapshot().node(node).has_own_taint(STEER_TAINT));
-        let tainted = tainted.take(MOST_TAINTS_IN_THE_WAY).collect_vec();
-        if !tainted.is_empty() && self.recorder.held.get(&pod).is_some_and(|held| *held.hold == Hold::Contested) {
-            due.in_the_way.get_or_init(|| tainted);
+    fn note_taints_in_the_way(&mut self, pod: PodId, offered: &FixedBitSet) {
+        let snapshot = self.snapshot();
+        let is_contested = self.recorder.held.get(&pod).is_some_and(|held| *held.hold == Hold::Contested);
+        if is_contested && self.tally.in_the_way.is_empty() {
+            let tainted = offered.ones().map(NodeId::at).filter(|&node| snapshot.node(node).has_own_taint(STEER_TAINT));
+            self.tally.in_the_way = tainted.take(MOST_TAINTS_IN_THE_WAY).collect();
         }
     }
 }

@@ -13,7 +13,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use itertools::Itertools;
 use reserve::Reserve;
-pub(crate) use scale::{Scale, bulk_among};
+pub(crate) use scale::{Scale, share_among};
 use space::Space;
 
 use super::command::PackingRules;
@@ -36,6 +36,14 @@ const FEWEST_NODES_WITH_ROOM: usize = 10;
 /// Some are in another zone than it needs, and some go to the other pods of its node.
 const PLACES_FOR_A_LARGE_POD: usize = 3;
 
+/// How room is kept for the pods that are still to come.
+enum Room<'a> {
+    /// A small cluster has a place for each.
+    Booked(Bookings<'a>),
+    /// A large cluster has only a reserve, and none without steering.
+    Shared(Option<Reserve>),
+}
+
 /// The strategy's cost of a pod on an unused node has to be what that node would add to the bill, and 0 elsewhere.
 pub(crate) struct Packing<'a> {
     rules: PackingRules,
@@ -45,15 +53,12 @@ pub(crate) struct Packing<'a> {
     avoided: FixedBitSet,
     yields_to_pending_at: Option<Time>,
     planned: HashMap<PodId, NodeId>,
-    /// `None` on a large cluster.
-    bookings: Option<Bookings<'a>>,
+    room: Room<'a>,
     /// On a large cluster, the empty nodes that are to get pods and are not on offer yet.
     to_open: Vec<NodeId>,
     aims: bool,
     /// A replacement has no node yet, so room may only seem to be taken. A pod then waits for its best choice.
     is_in_flux: bool,
-    /// `None` on a small cluster, and without steering.
-    reserve: Option<Reserve>,
     /// Of the current command: the pod that was last offered nodes, and where the earlier ones went.
     latest: Option<PodId>,
     landings: Vec<(PodId, NodeId)>,
@@ -94,10 +99,12 @@ impl<'a> Packing<'a> {
             avoided: avoided.map(NodeId::index).collect(),
             yields_to_pending_at,
             planned: moves.iter().copied().collect(),
-            bookings: (!is_large).then(|| Bookings::new(layout, &space, moves, rules.min_nodes_per_workload)),
+            room: match is_large {
+                true => Room::Shared(planner.steers().then(|| Reserve::new(layout, &space, moves))),
+                false => Room::Booked(Bookings::new(layout, &space, moves, rules.min_nodes_per_workload)),
+            },
             aims: planner.steers() && space.kept().count() <= MOST_NODES_TO_AIM_AMONG,
             is_in_flux: !planner.state.scheduler.expected.is_empty(),
-            reserve: (is_large && planner.steers()).then(|| Reserve::new(layout, &space, moves)),
             latest: None,
             landings: Vec::new(),
             space,
@@ -111,14 +118,19 @@ impl<'a> Packing<'a> {
 
     /// For a plan, whose commands are made one after another: from now on, room is kept only for later pods.
     pub(crate) fn advance_to(&mut self, planner: &Planner<'_>, pods: &[PodId]) {
-        self.reserve.iter_mut().for_each(|reserve| reserve.pay(planner.snapshot(), &self.space, pods));
+        if let Room::Shared(Some(reserve)) = &mut self.room {
+            reserve.pay(planner.snapshot(), &self.space, pods);
+        }
         self.keep_room_for(planner.layout(), pods);
     }
 
     /// On a large cluster: takes as many empty nodes into use as these pods need, and keeps the pools free that others do.
     pub(super) fn keep_room_for(&mut self, layout: &Layout<'_>, pods: &[PodId]) {
-        let Some(reserve) = &mut self.reserve else { return };
+        let Room::Shared(Some(reserve)) = &mut self.room else { return };
         for pod in pods {
+            if self.to_open.is_empty() {
+                break;
+            }
             let Some(pool) = self.planned.get(pod).map(|&node| reserve.pool_of(node)) else { continue };
             let size = self.space.scale.size(layout.snapshot().pod(*pod));
             while let Some(place) = self.to_open.iter().position(|node| pool.contains(node.index()))
@@ -134,11 +146,12 @@ impl<'a> Packing<'a> {
 
     /// Of a large cluster's remaining pods, the largest, if few places for them are left. The scheduler would spread
     /// smaller pods over those places.
-    pub(super) fn short_of_room(&self, snapshot: &Snapshot) -> FixedBitSet {
-        let pods = self.planned.keys().copied().filter(|_| self.bookings.is_none()).sorted().collect_vec();
-        let bulk = bulk_among(snapshot, &pods);
-        let Some(largest) = pods.iter().copied().max_by_key(|&pod| bulk(pod)) else { return FixedBitSet::new() };
-        let large = pods.iter().filter(|&&pod| 2 * bulk(pod) > bulk(largest)).map(|pod| pod.index()).collect_vec();
+    pub(super) fn short_of_room(&self, snapshot: &Snapshot, remaining: impl Iterator<Item = PodId>) -> FixedBitSet {
+        let Room::Shared(_) = self.room else { return FixedBitSet::new() };
+        let pods = remaining.sorted().collect_vec();
+        let share = share_among(snapshot, &pods);
+        let Some(largest) = pods.iter().copied().max_by_key(|&pod| share(pod)) else { return FixedBitSet::new() };
+        let large = pods.iter().filter(|&&pod| 2 * share(pod) > share(largest)).map(|pod| pod.index()).collect_vec();
         let places = self.space.places_for(&self.space.scale.size(snapshot.pod(largest)));
         let is_short = places < PLACES_FOR_A_LARGE_POD * large.len() + FEWEST_NODES_WITH_ROOM;
         large.into_iter().filter(|_| is_short).collect()
@@ -148,10 +161,12 @@ impl<'a> Packing<'a> {
     /// A large cluster takes several into use at a time, which only several commands can pay for.
     pub(crate) fn empty(&mut self, planner: &mut Planner<'_>, pods: &[PodId], saving: i64, reason: &str) {
         let Some(origin) = pods.first().and_then(|&pod| planner.snapshot().node_of(pod)) else { return };
-        let destinations = pods.iter().filter_map(|&pod| self.planned_node(pod)).unique();
-        let added: i64 = destinations.filter_map(|node| planner.turn.cost(planner.layout(), pods[0]).at(node)).sum();
-        if added >= saving && self.bookings.is_some() {
-            return;
+        if let Room::Booked(bookings) = &self.room {
+            let destinations = pods.iter().filter_map(|&pod| bookings.node_of(pod)).unique();
+            let cost = planner.turn.cost(planner.layout(), pods[0]);
+            if destinations.filter_map(|node| cost.at(node)).sum::<i64>() >= saving {
+                return;
+            }
         }
         let proposal = Proposal {
             resilience: Some(Resilience {
@@ -171,47 +186,56 @@ impl<'a> Packing<'a> {
     pub(crate) fn give_up(&mut self, planner: &Planner<'_>, origin: NodeId, pods: &[PodId]) {
         self.leaving.remove(origin.index());
         self.avoided.difference_with(&FixedBitSet::from_iter([origin.index()]));
-        match &mut self.bookings {
-            Some(bookings) => pods.iter().for_each(|&pod| bookings.cancel(pod)),
+        match &mut self.room {
+            Room::Booked(bookings) => pods.iter().for_each(|&pod| bookings.cancel(pod)),
             // Its room keeps later commands from being refused too.
-            None if planner.may_fill(origin) => self.space.keep(planner.layout(), origin),
-            None => {}
+            Room::Shared(_) if planner.may_fill(origin) => self.space.keep(planner.layout(), origin),
+            Room::Shared(_) => {}
         }
-    }
-
-    fn planned_node(&self, pod: PodId) -> Option<NodeId> {
-        self.bookings.as_ref().map_or_else(|| self.planned.get(&pod).copied(), |bookings| bookings.node_of(pod))
     }
 
     /// Sets of nodes, the best first. The layout has the command's earlier pods moved.
     pub(super) fn offers(&mut self, layout: &Layout<'_>, pod: PodId) -> Vec<FixedBitSet> {
         self.follow(layout);
-        let Some(planned) = self.planned_node(pod) else { return Vec::new() };
+        if !self.planned.contains_key(&pod) {
+            return Vec::new();
+        }
         self.latest = Some(pod);
         let size = self.space.scale.size(layout.snapshot().pod(pod));
-        let with_room = self.space.with_room(layout, pod, &size, self.bookings.is_some().then_some(planned));
-        let mut sets = Vec::new();
-        if let Some(bookings) = &self.bookings {
-            let roomy = || with_room.ones().map(NodeId::at);
-            let harmless = roomy().filter(|&node| bookings.is_harmless(&self.space, pod, node)).collect_vec();
-            let evenest = evenest(layout, pod, &harmless);
-            let aims = self.aims && (evenest.contains(&planned) || !harmless.contains(&planned));
-            let aimed = aims.then(|| roomy().filter(|&node| node == planned).collect_vec());
-            let as_set = |nodes: Vec<NodeId>| {
-                let mut set = FixedBitSet::with_capacity(layout.snapshot().nodes().len());
-                set.extend(nodes.into_iter().map(NodeId::index));
-                set
-            };
-            sets.extend(aimed.into_iter().chain([evenest, harmless]).map(as_set));
-        }
-        sets.extend(self.reserve.iter().map(|reserve| reserve.open_to(pod, &with_room)));
-        sets.push(with_room);
-        if self.is_in_flux && self.bookings.is_some() {
-            sets.truncate(1);
-        }
+        let mut sets = match &self.room {
+            Room::Booked(bookings) => self.offers_around_bookings(layout, bookings, pod, &size),
+            Room::Shared(reserve) => {
+                let with_room = self.space.with_room(layout, pod, &size, None);
+                let unreserved = reserve.as_ref().map(|reserve| reserve.open_to(pod, &with_room));
+                unreserved.into_iter().chain([with_room]).collect()
+            }
+        };
         sets.retain(|nodes| !nodes.is_clear());
         sets.dedup();
         sets
+    }
+
+    fn offers_around_bookings(
+        &self,
+        layout: &Layout<'_>,
+        bookings: &Bookings<'_>,
+        pod: PodId,
+        size: &[i64],
+    ) -> Vec<FixedBitSet> {
+        let Some(planned) = bookings.node_of(pod) else { return Vec::new() };
+        let with_room = self.space.with_room(layout, pod, size, Some(planned));
+        let roomy = || with_room.ones().map(NodeId::at);
+        let harmless = roomy().filter(|&node| bookings.is_harmless(&self.space, pod, node)).collect_vec();
+        let evenest = evenest(layout, pod, &harmless);
+        let aims = self.aims && (evenest.contains(&planned) || !harmless.contains(&planned));
+        let aimed = aims.then(|| roomy().filter(|&node| node == planned).collect_vec());
+        let as_set = |nodes: Vec<NodeId>| {
+            let mut set = FixedBitSet::with_capacity(layout.snapshot().nodes().len());
+            set.extend(nodes.into_iter().map(NodeId::index));
+            set
+        };
+        let sets = aimed.into_iter().chain([evenest, harmless]).map(as_set).chain([with_room]);
+        sets.take(if self.is_in_flux { 1 } else { usize::MAX }).collect()
     }
 
     /// Updates the room and the bookings after a command, whether it was accepted or not.
@@ -223,10 +247,10 @@ impl<'a> Packing<'a> {
             let landing = layout.node_of(pod).filter(|&node| node != origin);
             landing.into_iter().for_each(|node| self.space.keep(layout, node));
             let rehearsed = tried.iter().find(|&&(other, _)| other == pod).map(|&(_, node)| node);
-            match (&mut self.bookings, rehearsed) {
-                (Some(bookings), _) if landing.is_some() => bookings.cancel(pod),
+            match (&mut self.room, rehearsed) {
+                (Room::Booked(bookings), _) if landing.is_some() => bookings.cancel(pod),
                 // A move that was only tried still needs its place.
-                (Some(bookings), Some(node)) => bookings.book(pod, node),
+                (Room::Booked(bookings), Some(node)) => bookings.book(pod, node),
                 _ => {}
             }
         }
@@ -237,7 +261,9 @@ impl<'a> Packing<'a> {
         let landing = layout.node_of(pod).filter(|&node| Some(node) != layout.snapshot().node_of(pod));
         let Some(landing) = landing else { return };
         self.space.measure(layout, landing);
-        self.bookings.iter_mut().for_each(|bookings| bookings.arrive(&self.space, pod, landing));
+        if let Room::Booked(bookings) = &mut self.room {
+            bookings.arrive(&self.space, pod, landing);
+        }
         self.landings.push((pod, landing));
     }
 }

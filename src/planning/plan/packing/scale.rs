@@ -47,7 +47,7 @@ impl<'a> Scale<'a> {
 }
 
 /// A pod's size as one number: its share of these pods' CPU or memory, whichever is larger.
-pub(crate) fn bulk_among<'s>(snapshot: &'s Snapshot, pods: &[PodId]) -> impl Fn(PodId) -> u64 + use<'s> {
+pub(crate) fn share_among<'s>(snapshot: &'s Snapshot, pods: &[PodId]) -> impl Fn(PodId) -> u64 + use<'s> {
     let total = |name: &str| pods.iter().map(|&pod| snapshot.pod(pod).request(name) as f64).sum::<f64>();
     let totals = ["cpu", "memory"].map(|name| (name, total(name).max(1.0)));
     move |pod| {

@@ -20,7 +20,7 @@ use survey::Survey;
 use crate::cluster::model::{AnnotationKeys, Pod, Time};
 use crate::cluster::snapshot::{NodeId, PodId, Snapshot};
 use crate::planning::plan::{
-    self, Config, Cost, Goal, InvalidArgs, Packing, PackingRules, Pin, Planner, Precedence, Strategy, bulk_among,
+    self, Config, Cost, Goal, InvalidArgs, Packing, PackingRules, Pin, Planner, Precedence, Strategy, share_among,
 };
 use crate::planning::scheduler::{Layout, Partition};
 
@@ -33,8 +33,8 @@ impl Consolidate {
     /// pods come before those, while there is the most room.
     fn commands(&self, planner: &Planner<'_>, moves: &[(PodId, NodeId)]) -> Vec<(NodeId, Vec<PodId>)> {
         let snapshot = planner.snapshot();
-        let bulk = bulk_among(snapshot, &moves.iter().map(|&(pod, _)| pod).collect_vec());
-        let largest = |pods: &[PodId]| pods.iter().map(|&pod| bulk(pod)).max().filter(|_| Packing::is_large(snapshot));
+        let share = share_among(snapshot, &moves.iter().map(|&(pod, _)| pod).collect_vec());
+        let largest = |pods: &[PodId]| pods.iter().map(|&pod| share(pod)).max().filter(|_| Packing::is_large(snapshot));
         let size = |&pod: &PodId| (Reverse(["cpu", "memory"].map(|name| snapshot.pod(pod).request(name))), pod);
         let pods = moves.iter().map(|&(pod, _)| pod).sorted_by_key(size);
         let by_node = pods.filter_map(|pod| Some((snapshot.node_of(pod)?, pod))).into_group_map().into_iter();
