@@ -48,6 +48,13 @@ fn pod_name(index: usize) -> String {
     format!("lone-{index}-r1-abcde")
 }
 
+/// Has this process's clients offer the key exchange that the API server would get. Call it before any is made.
+#[allow(deprecated, reason = "ring is kube's provider")]
+pub fn use_x25519() {
+    use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+    CryptoProvider { kx_groups: vec![ring::kx_group::X25519], ..ring::default_provider() }.install_default().unwrap();
+}
+
 /// Asks about each lone replica once, as the API server would. Each time includes a TLS handshake.
 pub fn measure(plane: &ControlPlane, policy: &str) {
     let guard = Guard::install(plane);

@@ -67,6 +67,7 @@ fn main() {
     for path in args.programs.iter().chain(&args.policy) {
         assert!(path.is_file(), "there is no file {}", path.display());
     }
+    guard::use_x25519();
     let plane = ControlPlane::without_controllers();
     let mut manifests = clusters::manifests(args.nodes.into(), args.shape);
     if args.guard {

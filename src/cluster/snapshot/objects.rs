@@ -187,6 +187,11 @@ impl Objects {
         }
     }
 
+    /// `None` unless another copy of the objects has it too.
+    pub(crate) fn listing_if_shared(&self, kind: Kind) -> Option<Arc<Listing>> {
+        self.listings.get(&kind).filter(|listing| Arc::strong_count(listing) > 1).cloned()
+    }
+
     pub(crate) fn listing_mut(&mut self, kind: Kind) -> &mut Listing {
         self.revision = next_revision();
         Arc::make_mut(self.listings.entry(kind).or_default())

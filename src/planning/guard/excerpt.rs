@@ -12,6 +12,8 @@ use crate::cluster::surge_request::with_surge_request;
 
 /// Beside the pod's own. It bounds the time of an answer, whatever the cluster's size.
 pub(super) const MOST_NODES: usize = 24;
+/// Where more than those may take the replacement, no excerpt can show that it has no landing, so a few will do.
+const NODES_AMONG_MANY: usize = 2;
 
 pub(super) struct Excerpt {
     pub objects: Objects,
@@ -25,7 +27,9 @@ impl Excerpt {
     /// The pod takes the place of its namesake, and no other pod keeps its surge request.
     pub(super) fn around(pod: &Pod, whole: &Objects, survey: &Survey) -> Self {
         let candidates = whole.nodes().filter(|node| survey.may_take(node, pod)).take(MOST_NODES + 1).collect_vec();
-        let others = candidates.iter().copied().chain(whole.nodes()).map(|node| &node.name).unique().take(MOST_NODES);
+        let has_every_candidate = candidates.len() <= MOST_NODES;
+        let count = if has_every_candidate { MOST_NODES } else { NODES_AMONG_MANY };
+        let others = candidates.iter().copied().chain(whole.nodes()).map(|node| &node.name).unique().take(count);
         let names = others.chain(&pod.node).unique().collect_vec();
         let has_every_node = whole.nodes().nth(names.len()).is_none();
         let node_entry = |key: Key| Some((key.clone(), whole.get(Kind::Node, &key)?.clone()));
@@ -45,7 +49,6 @@ impl Excerpt {
             let in_namespace = whole.named(kind, &pod.namespace, "");
             objects.replace(kind, in_namespace.map(|(key, object)| (key.clone(), object.clone())).collect());
         }
-        let has_every_candidate = candidates.len() <= MOST_NODES;
         Self {
             objects,
             has_candidates: !candidates.is_empty(),

@@ -36,15 +36,17 @@ pub(super) struct Credentials {
 impl Credentials {
     /// The certificate does not expire. It is trusted for this one webhook, and replaced by emptying the Secret.
     pub(super) fn generate(host: &str) -> Result<SecretData, Error> {
-        let identity = rcgen::generate_simple_self_signed([host.to_owned()])?;
+        // rcgen's default curve is much slower to sign with, and each eviction waits for a signature.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new([host.to_owned()])?.self_signed(&key)?;
         let mut token = [0; 24];
         tls::provider().secure_random.fill(&mut token).map_err(|_| Error::Random)?;
         let entries = [
             ("formatVersion", FORMAT_VERSION.to_owned()),
             ("host", host.to_owned()),
             ("path", format!("/{:02x}", token.iter().format(""))),
-            ("tls.crt", identity.cert.pem()),
-            ("tls.key", identity.signing_key.serialize_pem()),
+            ("tls.crt", certificate.pem()),
+            ("tls.key", key.serialize_pem()),
         ];
         Ok(entries.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value.into_bytes()))).collect())
     }

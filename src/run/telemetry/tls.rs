@@ -51,7 +51,10 @@ pub(crate) struct Files {
 
 #[allow(deprecated, reason = "ring is kube's provider, and one is enough; this can go when kube changes it")]
 pub(crate) fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // A handshake with it takes milliseconds, and each eviction waits for one with the guard.
+    provider.kx_groups.sort_by_key(|group| group.name() == rustls::NamedGroup::secp384r1);
+    provider
 }
 
 impl Settings {

@@ -18,7 +18,7 @@ use tokio_util::io::StreamReader;
 use super::list::{Recency, Target};
 use super::{Client, Error, list, page};
 use crate::cluster::model::AnnotationKeys;
-use crate::cluster::snapshot::{Kind, Objects, Readings};
+use crate::cluster::snapshot::{Kind, Listing, Objects, Readings};
 use crate::cluster::text::printable;
 use crate::cluster::wire;
 use crate::cluster::wire::limits::MAX_OBJECT_BYTES;
@@ -269,16 +269,29 @@ impl Follower {
             change @ ("ADDED" | "MODIFIED" | "DELETED") => {
                 let (key, object) =
                     wire::decode_keeping(self.kind, event.object.get().into(), &self.client.annotations);
-                self.state.send_modify(|state| match change {
-                    "DELETED" => drop(state.objects.listing_mut(self.kind).remove(&key)),
+                match change {
+                    "DELETED" => self.change(|listing| drop(listing.remove(&key))),
                     // Most updates, such as a node's heartbeat, are to fields that are not read.
-                    _ if state.objects.get(self.kind, &key) == Some(&object) => {}
-                    _ => drop(state.objects.listing_mut(self.kind).insert(key, object)),
-                });
+                    _ if self.state.borrow().objects.get(self.kind, &key) == Some(&object) => {}
+                    _ => self.change(|listing| drop(listing.insert(key, object))),
+                }
             }
             _ => return Err(header.message),
         }
         self.version = header.metadata.resource_version;
         Ok(())
+    }
+
+    /// A listing that a plan still uses is copied first, outside the lock, for which the eviction guard would wait.
+    /// Nobody else changes this kind meanwhile.
+    fn change(&self, edit: impl FnOnce(&mut Listing)) {
+        let in_use = self.state.borrow().objects.listing_if_shared(self.kind);
+        let copy = in_use.as_deref().cloned();
+        self.state.send_modify(|state| {
+            if let Some(copy) = copy {
+                state.objects.replace(self.kind, copy);
+            }
+            edit(state.objects.listing_mut(self.kind));
+        });
     }
 }

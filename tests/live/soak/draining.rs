@@ -100,8 +100,8 @@ fn no_ready_pod_is_lost_and_nothing_is_left_behind() {
     until("no mark is left", || marks(api).is_empty());
     assert_settles(api, &availability);
     println!("seed {seed}, {:.0?}: {counts:?}, {:?}, {churn}", began.elapsed(), availability.surges());
-    if minutes_as_one_loop.is_some() {
-        println!("The loop took {first_memory:.1?} MiB after a minute, and {last_memory:.1} MiB at the end.");
+    if let Some(first_memory) = first_memory.filter(|_| minutes_as_one_loop.is_some()) {
+        println!("The loop took {first_memory:.1} MiB after a minute, and {last_memory:.1} MiB at the end.");
     }
     assert!(counts.drains_finished > 0 && counts.drains_killed > 0 && counts.evictions_refused > 0, "it was too easy");
 }
