@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use itertools::{Either, Itertools};
 
 use super::{caution, surge};
-use crate::cluster::model::{Name, STEER_TAINT, Surge};
+use crate::cluster::model::{Name, STEER_TAINT};
 use crate::cluster::snapshot::{NodeId, Snapshot};
 use crate::planning::plan::command::{Landing, Method, Outcome};
 use crate::planning::plan::context::{Candidate, Context};
@@ -18,6 +18,8 @@ use crate::planning::scheduler::{Fidelity, Forecast, Layout, Scheduler, both, wi
 const MOST_NAMED_LANDINGS: usize = 5;
 /// A hold says which of the refused nodes would be better only if they are few enough for that to be of use.
 const MOST_PRICED_REFUSALS: usize = 100;
+/// So many have to reach `minLandingOdds` together.
+const PACKING_EVICTIONS_JUDGED_AS_ONE: f64 = 20.0;
 
 #[derive(Clone, Copy)]
 enum Objection<'a> {
@@ -130,7 +132,7 @@ impl<'a> Judge<'a> {
         caution::check_destinations(self.context, turn.goal, &self.cost, &good)?;
         likely.difference_with(unknown);
         if self.knows_scores() {
-            self.check_odds(attempts, &good, &likely, ranked)?;
+            self.check_odds(self.needed_odds(method, attempts), &good, &likely, ranked)?;
         }
 
         let first = self.least_helpful(&likely);
@@ -166,23 +168,34 @@ impl<'a> Judge<'a> {
         nodes.take(MOST_NAMED_LANDINGS).map(NodeId::at).collect_vec()
     }
 
+    /// For each attempt. A packing makes many moves on its last few good nodes, and an eviction that misses them takes a
+    /// node past `maxUtilization` for good.
+    fn needed_odds(&self, method: Method, attempts: u32) -> f64 {
+        let in_all = self.context.settings.min_landing_odds;
+        match attempts {
+            1 if self.candidate.empties && method != Method::Surge => {
+                in_all.powf(1.0 / PACKING_EVICTIONS_JUDGED_AS_ONE)
+            }
+            1 => in_all,
+            _ => 1.0 - (1.0 - in_all).powf(1.0 / f64::from(attempts)),
+        }
+    }
+
     /// Checks the chance that a sample holds a good node which outscores every bad one, both if it is drawn at random
     /// and along the scheduler's walk. The `lower` scores are read only until the chance suffices.
     fn check_odds(
         &self,
-        attempts: u32,
+        needed: f64,
         good: &FixedBitSet,
         top: &FixedBitSet,
         lower: impl Iterator<Item = FixedBitSet>,
     ) -> Result<(), Hold> {
         let feasible = self.forecast.feasible();
-        let in_all = self.context.settings.min_landing_odds;
         let sample = self.forecast.profile.sample_size(self.snapshot.nodes().len());
         let all = feasible.count_ones(..);
         if all <= sample || self.bad.is_empty() {
             return Ok(());
         }
-        let needed = if attempts == 1 { in_all } else { 1.0 - (1.0 - in_all).powf(1.0 / f64::from(attempts)) };
         let at_random = |winners: usize| 1.0 - (1.0 - sample as f64 / all as f64).powf(winners as f64);
         let samples = || self.layout.lookup.walks().samples(feasible, sample);
         let mut met = samples();
@@ -200,8 +213,8 @@ impl<'a> Judge<'a> {
     }
 
     fn could_retry(&self) -> bool {
-        let is_on = self.context.settings.steering && surge::mode(self.context, self.candidate) != Surge::Never;
-        !is_on && surge::check_eligible(self.snapshot, self.candidate.pod).is_ok()
+        !super::may_surge_against_odds(self.context, self.candidate)
+            && surge::check_eligible(self.snapshot, self.candidate.pod).is_ok()
     }
 
     fn could_steer(&self) -> bool {

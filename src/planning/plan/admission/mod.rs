@@ -61,12 +61,19 @@ fn check_terms(Context { snapshot, settings, .. }: &Context<'_>, candidate: Cand
 
 /// Makes a planned move in the layout if it has a landing. Its workload may not be ready for it yet.
 pub(super) fn rehearse(context: &Context<'_>, state: &mut State<'_>, candidate: Candidate<'_>) -> Result<(), Hold> {
-    let way = if candidate.is_planned_surge {
-        Way { method: Method::Surge, attempts: SURGE_ATTEMPTS }
-    } else {
-        Way::once(plain(context, candidate.pod))
+    let surging = Way { method: Method::Surge, attempts: SURGE_ATTEMPTS };
+    let way = if candidate.is_planned_surge { surging } else { Way::once(plain(context, candidate.pod)) };
+    let may_become_a_surge = || {
+        way != surging
+            && may_surge_against_odds(context, candidate)
+            && surge::check_eligible(context.snapshot, candidate.pod).is_ok()
     };
-    let decision = steering::decide(context, &mut state.scheduler, candidate, way)?;
+    let decision = match steering::decide(context, &mut state.scheduler, candidate, way) {
+        Err(Hold::LowOdds(..)) if may_become_a_surge() => {
+            steering::decide(context, &mut state.scheduler, candidate, surging)
+        }
+        decided => decided,
+    }?;
     state.scheduler.commit(candidate.pod, decision.to, false);
     Ok(())
 }
@@ -191,7 +198,7 @@ impl<'a> Admission<'a> {
             });
         }
         self.land(context, state, candidate, evicting).or_else(|hold| match hold {
-            Hold::LowOdds(..) if context.settings.steering && surge::mode(context, candidate) != Surge::Never => {
+            Hold::LowOdds(..) if may_surge_against_odds(context, candidate) => {
                 let surged = self.surge(context, state, candidate, health);
                 surged.map_err(|other| if other.waits_for_other_moves() { other } else { hold })
             }
@@ -325,6 +332,10 @@ impl<'a> Admission<'a> {
         };
         (order, to)
     }
+}
+
+fn may_surge_against_odds(context: &Context<'_>, candidate: Candidate<'_>) -> bool {
+    context.settings.steering && surge::mode(context, candidate) != Surge::Never
 }
 
 fn plain(context: &Context<'_>, pod: PodId) -> Method {

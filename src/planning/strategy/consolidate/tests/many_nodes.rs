@@ -100,6 +100,24 @@ fn small_pods_do_not_overtake_a_large_one_while_its_room_is_scarce() {
     assert_eq!(goes("2", "status: {conditions: [{type: Ready, status: 'False'}]}"), (1, false));
 }
 
+#[test]
+fn a_plain_eviction_needs_better_odds_than_a_surge_because_a_miss_overfills_a_node() {
+    let methods = |roomy: usize, top: &str| {
+        let kept = (0..149).map(|index| format!("a{index:03}")).collect_vec();
+        let world = World::new(&format!("{} a149", kept.join(" ")));
+        let world =
+            world.app("db", &kept.join(" "), "spec: {volumes: [{name: data, emptyDir: {}}]}").cpu("db-*", "3300m");
+        let world = (0..roomy).fold(world, |world, index| world.cpu(&format!("db-{}", index * 149 / roomy), "1"));
+        let world = world.app("web", "a001 a002 a149", "").cpu("web-*", "10m").cpu("web-2", "500m");
+        let plan = world.plan(&[(NAME, "")], &format!("steering: true\n{top}"));
+        plan.moves().map(|planned| planned.method).collect_vec()
+    };
+    // A sample of 100 meets one of three nodes in 96 cases of 100.
+    assert_eq!(methods(3, "surge: WhenNeeded"), [plan::Method::Surge]);
+    assert_eq!(methods(3, "surge: Never"), []);
+    assert_eq!(methods(6, "surge: WhenNeeded"), [plan::Method::Evict]);
+}
+
 /// Every other node costs 1 and runs three pods. Those between are empty, and have this price.
 fn dear_and_cheap(nodes: usize, price: f64) -> World {
     let names = (0..nodes).map(|index| format!("{}{index:03}", ["a", "b", "c"][index % 3])).collect_vec();
